@@ -1,0 +1,1 @@
+"""Object detection and scene classification for aerial imagery, trained from image-level tags."""

@@ -1,0 +1,1 @@
+"""Parameters, records and errors."""

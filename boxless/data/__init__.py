@@ -1,0 +1,1 @@
+"""Dataset readers, rasters, Parquet tables and exports."""

@@ -1,0 +1,1 @@
+"""The DVC project, presets, and the Prefect flows that run it."""

@@ -1,0 +1,1 @@
+"""Detection and classification with a trained model."""

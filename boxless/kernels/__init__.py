@@ -1,0 +1,1 @@
+"""Compiled loops: selective search, RoI pooling, box overlap and suppression."""

@@ -1,0 +1,1 @@
+"""AP, CorLoc, proposal recall and accuracy."""

@@ -1,0 +1,1 @@
+"""Networks, seed miners and losses."""

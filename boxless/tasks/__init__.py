@@ -1,0 +1,1 @@
+"""One file per pipeline step: read artifacts, call the layers below, write artifacts."""

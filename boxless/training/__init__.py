@@ -1,0 +1,1 @@
+"""The training loop, augmentation, checkpoints and pseudo-label selection."""
