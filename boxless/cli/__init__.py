@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from boxless.cli import ablate, check, pipeline, protocol, results, scoring
+from boxless.cli import ablate, check, pipeline, protocol, results, scoring, workers
 from boxless.core.errors import BoxlessError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (check, pipeline, results, scoring, ablate, protocol):
+for module in (check, pipeline, results, scoring, ablate, protocol, workers):
     app.add_typer(module.commands)
 
 
