@@ -1,0 +1,32 @@
+"""Where a backbone's pretrained weights come from."""
+
+from pathlib import Path
+
+from boxless.core.errors import BoxlessError
+from boxless.core.params.backbone import BackboneParams
+
+FILE_NAME = "model.safetensors"
+
+
+def weights_file(params: BackboneParams) -> Path | None:
+    """The file with timm's state dict, downloaded if need be. None stands for random weights."""
+    if params.weights == "random":
+        return None
+    if params.weights != "hub":
+        path = Path(params.weights).expanduser() / FILE_NAME
+        if not path.is_file():
+            raise BoxlessError(f"backbone.weights: {path} does not exist; name a folder with {FILE_NAME}")
+        return path
+
+    import timm
+    from huggingface_hub import hf_hub_download
+
+    try:
+        repository = timm.get_pretrained_cfg(params.name).hf_hub_id  # type: ignore[union-attr]
+        return Path(hf_hub_download(str(repository), FILE_NAME))
+    except Exception as error:  # the hub's client raises network, HTTP, cache and naming errors alike
+        raise BoxlessError(
+            f"backbone.name: cannot get the weights of {params.name} ({str(error).splitlines()[0]}). "
+            f"Check the name and the network, or put its {FILE_NAME} from huggingface.co/timm "
+            "in a folder and set backbone.weights to that folder"
+        ) from error
