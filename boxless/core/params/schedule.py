@@ -34,3 +34,7 @@ class Schedule(Section):
     """Biases' rate over `lr`."""
     backbone_lr_factor: float = Field(1, gt=0)
     """The backbone's rate over `lr`."""
+    layer_decay: float = Field(1, gt=0, le=1)
+    """Each block of a transformer takes this share of the next one's rate."""
+    max_gradient: float | None = Field(None, gt=0)
+    """Gradients with a larger overall norm are scaled down to it."""
