@@ -1,0 +1,75 @@
+"""Boxes and heatmaps drawn over imagery. Every function returns a new picture."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from boxless.core.files import atomic
+from boxless.core.records import Detections, Floats, Pixels
+
+Colour = tuple[int, int, int]
+
+# Bright enough for dark water and forest, and dark enough for a chart on white.
+_PALETTE = (
+    "#2f8fff", "#ff8a00", "#19b866", "#f5365c", "#a66bff",
+    "#00b8c4", "#ff63c3", "#c9a800", "#b5733c", "#8894a6",
+)  # fmt: skip
+
+
+def hex_colour(index: int) -> str:
+    return _PALETTE[index % len(_PALETTE)]
+
+
+def class_colour(index: int) -> Colour:
+    red, green, blue = bytes.fromhex(hex_colour(index)[1:])
+    return red, green, blue
+
+
+def draw_boxes(pixels: Pixels, boxes: Floats, colour: Colour, thickness: int = 2) -> Pixels:
+    canvas = pixels.copy()
+    for box in boxes:
+        _outline(canvas, box, colour, thickness)
+    return canvas
+
+
+def draw_detections(pixels: Pixels, found: Detections, classes: Sequence[str]) -> Pixels:
+    """Each box in its class's colour under its name and score, the best on top."""
+    canvas = pixels.copy()
+    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.4
+    for box, label in zip(found.boxes, found.labels, strict=True):
+        _outline(canvas, box, class_colour(label), 2)
+    for row in np.argsort(found.scores, kind="stable"):
+        label = found.labels[row]
+        text = f"{classes[label]} {found.scores[row]:.2f}"
+        (width, height), below = cv2.getTextSize(text, font, size, 1)
+        left = max(0, min(round(found.boxes[row, 0]), canvas.shape[1] - width - 4))
+        top = max(0, round(found.boxes[row, 1]) - height - below)
+        cv2.rectangle(canvas, (left, top), (left + width + 3, top + height + below), class_colour(label), -1)
+        cv2.putText(canvas, text, (left + 2, top + height), font, size, (0, 0, 0), 1, cv2.LINE_AA)
+    return canvas
+
+
+def draw_heat(pixels: Pixels, heat: Floats) -> Pixels:
+    """Tint by a map [h, w] of values from 0 to 1 that spans the picture. Cold ground stays visible."""
+    height, width = pixels.shape[:2]
+    level = cv2.resize(heat.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR).clip(0, 1)
+    tint = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    weight = 0.35 + 0.3 * level[..., None]
+    blend: Pixels = (weight * tint + (1 - weight) * pixels).astype(np.uint8)
+    return blend
+
+
+def encode_jpeg(pixels: Pixels, quality: int = 92) -> bytes:
+    return cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def save_picture(pixels: Pixels, path: Path) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(encode_jpeg(pixels))
+
+
+def _outline(canvas: Pixels, box: Floats, colour: Colour, thickness: int) -> None:
+    x1, y1, x2, y2 = (round(edge) for edge in box)
+    cv2.rectangle(canvas, (x1, y1), (x2 - 1, y2 - 1), colour, thickness)
