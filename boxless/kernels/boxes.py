@@ -1,0 +1,83 @@
+"""Overlap and suppression of boxes."""
+
+import numpy as np
+from numba import njit
+
+from boxless.core.records import Floats, Ints
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    """[A, B] intersection over union; 0 where a box has no area."""
+    overlaps = np.empty((len(a), len(b)), np.float32)
+    _fill_iou(_packed(a), _packed(b), overlaps)
+    return overlaps
+
+
+def nms(
+    boxes: Floats,
+    scores: Floats,
+    max_iou: float,
+    labels: Ints | None = None,
+    max_cover: float = 1.0,
+    limit: int | None = None,
+) -> Ints:
+    """The rows that greedy suppression keeps, best first; of equal scores the earlier row wins.
+
+    A box is dropped if, with a kept box of its label, it has an IoU above `max_iou`
+    or shares more than `max_cover` of the smaller one.
+    """
+    order = np.argsort(-scores, kind="stable")
+    groups = np.zeros(len(order), np.int64) if labels is None else labels[order].astype(np.int64)
+    most = len(order) if limit is None else limit
+    kept: Ints = order[_suppress(_packed(boxes[order]), groups, float(max_iou), float(max_cover), most)]
+    return kept
+
+
+def _packed(boxes: Floats) -> Floats:
+    """One layout for every caller, since Numba compiles anew for each that it meets."""
+    return np.require(boxes, np.float32, ["C", "W"]).reshape(-1, 4)
+
+
+@njit(cache=True, inline="always")
+def area(boxes: Floats, row: int) -> float:
+    return float(np.float64(boxes[row, 2] - boxes[row, 0]) * np.float64(boxes[row, 3] - boxes[row, 1]))
+
+
+@njit(cache=True, inline="always")
+def shared_area(a: Floats, i: int, b: Floats, j: int) -> float:
+    width = np.float64(min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]))
+    height = np.float64(min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1]))
+    return max(float(width), 0.0) * max(float(height), 0.0)
+
+
+@njit(cache=True, inline="always")
+def pair_iou(a: Floats, i: int, b: Floats, j: int) -> float:
+    shared = shared_area(a, i, b, j)
+    return shared / (area(a, i) + area(b, j) - shared) if shared > 0 else 0.0
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _fill_iou(a: Floats, b: Floats, overlaps: Floats) -> None:
+    for i in range(len(a)):
+        for j in range(len(b)):
+            overlaps[i, j] = pair_iou(a, i, b, j)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _suppress(boxes: Floats, labels: Ints, max_iou: float, max_cover: float, limit: int) -> Ints:
+    kept = np.empty(min(len(boxes), limit), np.int64)
+    count = 0
+    for row in range(len(boxes)):
+        if count == limit:
+            break
+        for better in kept[:count]:
+            if labels[better] == labels[row] and (
+                pair_iou(boxes, row, boxes, better) > max_iou
+                or shared_area(boxes, row, boxes, better)
+                > max_cover * min(area(boxes, row), area(boxes, better))
+            ):
+                break
+        else:
+            kept[count] = row
+            count += 1
+    return kept[:count]
