@@ -1,0 +1,74 @@
+"""Finding the files in a user's folders."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from boxless.core.errors import DatasetError
+
+PLAIN_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp"})
+IMAGE_SUFFIXES = PLAIN_SUFFIXES | {".tif", ".tiff", ".jp2"}
+STRAY = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
+
+
+def suffix_of(name: str) -> str:
+    """Like `Path.suffix` in lower case, at a fraction of its cost over a whole dataset."""
+    _, dot, suffix = name.rpartition("/")[2].rpartition(".")
+    return dot + suffix.lower() if dot else ""
+
+
+def is_image(name: str) -> bool:
+    return suffix_of(name) in IMAGE_SUFFIXES
+
+
+def is_project(folder: Path) -> bool:
+    return (folder / "params.yaml").is_file() and (folder / "dvc.yaml").is_file()
+
+
+def list_files(folder: Path) -> list[str]:
+    """Sorted paths from `folder`, following links; without stray files and the projects inside it."""
+    names: list[str] = []
+
+    def visit(here: Path, prefix: str, above: frozenset[Path]) -> None:
+        if (real := here.resolve()) in above:  # a link back up
+            return
+        try:
+            entries = list(os.scandir(here))
+        except OSError as error:
+            raise DatasetError(f"{here}: cannot list this folder ({error.strerror})") from error
+        for entry in entries:
+            if entry.name.startswith((".", "~$")) or entry.name.lower() in STRAY:
+                continue
+            if not entry.is_dir():
+                names.append(prefix + entry.name)
+            elif not is_project(here / entry.name):
+                visit(here / entry.name, f"{prefix}{entry.name}/", above | {real})
+
+    visit(folder, "", frozenset())
+    return sorted(names)
+
+
+def find_images(paths: Iterable[Path]) -> dict[str, Path]:
+    """Name the given files, and the images under the given folders by their path from there.
+
+    Where two would share a name, all are named from the folder that holds them all.
+    """
+    found: dict[Path, str] = {}
+    problems = []
+    for path in paths:
+        if path.is_dir():
+            inside = {path / name: name for name in list_files(path) if is_image(name)}
+            if not inside:
+                problems.append(f"{path}: no image here ({', '.join(sorted(IMAGE_SUFFIXES))})")
+            found |= inside
+        elif path.is_file():
+            found.setdefault(path, path.name)
+        else:
+            problems.append(f"{path}: no such file or folder")
+    if problems:
+        raise DatasetError(problems)
+    if len(set(found.values())) < len(found):
+        full = {path: path.parent.resolve() / path.name for path in found}
+        top = os.path.commonpath([path.parent for path in full.values()])
+        found = {path: full[path].relative_to(top).as_posix() for path in found}
+    return {name: path for path, name in found.items()}
