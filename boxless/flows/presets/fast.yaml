@@ -1,0 +1,1 @@
+# The default detector: the schema's defaults are this preset.

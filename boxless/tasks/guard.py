@@ -1,0 +1,43 @@
+"""Fails a step whose inputs change under it.
+
+DVC records a step's inputs after it has run, so it would file the result under the edited ones.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from boxless.core.errors import RunError
+from boxless.core.files import file_digest
+from boxless.tasks.project import Image
+
+
+def edited(what: object) -> RunError:
+    return RunError(f"{what} changed during the run, so this step's result was dropped; run again")
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def unchanged_files(paths: Iterable[Path]) -> Iterator[None]:
+    before = {path: _stamp(path) for path in paths}
+    yield
+    for path, stamp in before.items():
+        if _stamp(path) != stamp:
+            raise edited(path)
+
+
+@contextmanager
+def unchanged_images(images: Sequence[Image]) -> Iterator[None]:
+    """The images are those that `prepare` listed, from before the block until after it."""
+    with unchanged_files(image.path for image in images):
+        for image in images:
+            if not image.path.is_file() or file_digest(image.path) != image.digest:
+                raise edited(image.path)
+        yield
