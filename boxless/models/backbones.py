@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from boxless.core.errors import BoxlessError
@@ -106,5 +107,8 @@ def _timm_family(params: BackboneParams) -> str:
 def _timm_model(name: str, file: Path | None, **options: Any) -> Any:
     import timm
 
-    source = {"file": str(file), "custom_load": False} if file else None
-    return timm.create_model(name, bool(file), pretrained_cfg_overlay=source, num_classes=0, **options)
+    model = timm.create_model(name, num_classes=0, **options)
+    if file:  # timm's own loading lets missing weights pass once the classifier is dropped
+        wanted = model.state_dict()
+        model.load_state_dict({key: value for key, value in load_file(file).items() if key in wanted})
+    return model
