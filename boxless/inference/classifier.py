@@ -49,7 +49,7 @@ class ImageClassifier:
 
     def __call__(self, images: Sequence[Pixels]) -> Floats:
         """[N, C] probabilities."""
-        return self._probabilities(self.size_scores(images))
+        return self.probabilities(self.size_scores(images))
 
     def size_scores(self, images: Sequence[Pixels]) -> Tensor:
         """[N, sizes, C]: the network's class scores at each input size, averaged over the views."""
@@ -60,7 +60,7 @@ class ImageClassifier:
     def explain(self, pixels: Pixels) -> Evidence:
         """The same probabilities, with the heatmaps of the upright view that went into them."""
         runs = [self._run([pixels], side) for side in self.net.sizes]
-        probabilities = self._probabilities(torch.stack([scores for scores, _ in runs], dim=1))[0]
+        probabilities = self.probabilities(torch.stack([scores for scores, _ in runs], dim=1))[0]
         heatmaps, pooling = runs[0][1][0], self.net.params
         top, bottom = top_bottom_cells(heatmaps[probabilities.argmax()], pooling.k, pooling.m)
         # The context convolution gives no value near the edge, so the drawn map repeats its outermost.
@@ -90,6 +90,7 @@ class ImageClassifier:
             upright.append(heatmaps[0])
         return torch.cat(scores).cpu(), torch.cat(upright).cpu()
 
-    def _probabilities(self, scores: Tensor) -> Floats:
+    def probabilities(self, scores: Tensor) -> Floats:
+        """[N, C] from `size_scores`."""
         logits = torch.nn.functional.linear(scores.flatten(1), *self.bank) if self.bank else scores[:, 0]
         return logits.softmax(1).numpy()

@@ -10,7 +10,7 @@ from boxless.core.records import Floats, Pixels
 from boxless.reports.overlays import draw_boxes, draw_heat
 
 GREEN, RED = (0, 230, 0), (255, 30, 30)
-PANEL_SIDES = (320, 1024)  # smaller images are enlarged so that boxes and text fit, larger ones reduced
+LEAST_SIDE = 320  # smaller images are enlarged so that boxes and text fit
 CAPTION_HEIGHT = 24
 
 
@@ -26,10 +26,9 @@ class Evidence:
         return int(self.probabilities.argmax())
 
 
-def draw_evidence(pixels: Pixels, evidence: Evidence, classes: Sequence[str]) -> Pixels:
+def draw_evidence(pixels: Pixels, evidence: Evidence, classes: Sequence[str], longest: int = 1024) -> Pixels:
     """The image with its top regions in green and bottom regions in red, beside its heatmap."""
-    longest = max(pixels.shape[:2])
-    scale = float(np.clip(longest, *PANEL_SIDES)) / longest
+    scale = min(max(*pixels.shape[:2], LEAST_SIDE), longest) / max(pixels.shape[:2])
     size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
     panel = np.asarray(
         cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR), np.uint8

@@ -61,7 +61,7 @@ class BankParams(Section):
 
 class FinishParams(Section):
     share: Share = 0.15
-    """Once scored, the model trains on with the `val` images too, for this share of its steps; 0 skips that."""
+    """Without a test split, the scored model trains on with `val` too, for this share of its steps."""
     lr_factor: float = Field(0.3, gt=0, le=1)
     """The peak rate of those steps over `schedule.lr`."""
 

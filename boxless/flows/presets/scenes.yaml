@@ -1,0 +1,2 @@
+# The default for class folders. Its values are the schema's own defaults.
+task: classify
