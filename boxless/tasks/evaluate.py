@@ -54,9 +54,7 @@ def run(project: Project[DetectParams], stage: str) -> None:
     if untagged := sorted(recall.keys() - project.classes):
         say(f"note: no training image is tagged {', '.join(untagged)}; each counts as AP 0 in the mean")
     if len(truth) and not recall:
-        say(
-            f"note: no {split} image has an annotated object, so boxes get no AP; annotate some of those images"
-        )
+        say(f"note: no {split} image has an annotated object, so boxes get no AP; annotate some")
     titles = {"map_voc07": "mAP (VOC07)", "corloc": "CorLoc (train)", "tag_map": "tag AP"}
     figures = [f"{title} {metrics[key]:.1f}" for key, title in titles.items() if key in metrics]
     say(f"stage {stage} on {split}: {', '.join(figures) or 'no tagged image to score'}")
