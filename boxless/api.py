@@ -1,0 +1,45 @@
+"""The Python API. Its imports lie inside the functions, so that `import boxless` is instant."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from boxless.inference.inputs import PathLike
+    from boxless.inference.model import Device, Model
+
+
+def load(model: PathLike, device: Device = "auto") -> Model:
+    """Read a model folder, or the one inside a project. Needs no network, Prefect or DVC."""
+    from boxless.inference.model import Model
+
+    return Model(model, device)
+
+
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    preset: str | None = None,
+    boxes: PathLike | None = None,
+    params: Mapping[str, object] | None = None,
+) -> Model:
+    """Do what `boxless train` does, and return the model.
+
+    `params` holds what `--set` would, such as `{"scale": 2, "pseudo.gamma": 0.6}`.
+    """
+    import json
+    import os
+    from pathlib import Path
+
+    from boxless.flows.create import init_project
+    from boxless.flows.run import run_project
+
+    values = (params or {}).items()
+    overrides = [f"{key}={json.dumps(value, ensure_ascii=False, default=os.fspath)}" for key, value in values]
+    root, truth = Path(out).expanduser(), None if boxes is None else Path(boxes).expanduser()
+    init_project(Path(data).expanduser(), root, preset, truth, overrides)
+    run_project(root)
+    return load(root / "model")
