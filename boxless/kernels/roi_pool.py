@@ -17,6 +17,7 @@ from boxless.core.records import Floats, Ints
 Bits = NDArray[np.signedinteger[Any]]
 Cells = NDArray[np.unsignedinteger[Any]]
 BITS = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
+FEW_CELLS = 8  # up to here a vectorised pass over each cell beats scattering the channels one by one
 
 
 def max_roi_pool(features: Tensor, boxes: Tensor, size: int = 7) -> Tensor:
@@ -58,23 +59,25 @@ class _MaxPool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, spans: Ints) -> Tensor:
         height, width, channels = ctx.shape = features.shape
-        bits = _bits(features + 0.0)  # the sum turns -0 into 0, so that the two tie
-        magnitude = np.iinfo(bits.dtype).max
-        keys = np.where(bits < 0, bits ^ magnitude, bits)  # integers in the order of the floats
-        pooled = np.empty((len(spans), channels), bits.dtype)
-        winners = np.empty(pooled.shape, np.uint16 if height * width < 2**16 else np.uint32)
-        _on_threads(lambda part: _pool(keys, spans[part], magnitude, pooled[part], winners[part]), len(spans))
-        ctx.winners = winners
+        # Sweeping down the map keeps its cells in the cache, and brings together the bins that start alike.
+        x1, y1, x2, y2 = spans.T
+        order = np.argsort(((y1 * (width + 1) + x1) * (width + 1) + x2) * (height + 1) + y2, kind="stable")
+        keys = _to_keys(_bits(features))
+        pooled = np.empty((len(spans), channels), keys.dtype)
+        winners = np.empty(pooled.shape, np.uint16 if height * width <= 2**16 else np.uint32)  # in `order`
+        _on_threads(lambda part: _pool(keys, spans, order[part], pooled, winners[part]), len(spans))
+        ctx.spans, ctx.order, ctx.winners = spans, order, winners
         return torch.from_numpy(pooled).view(features.dtype)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        height, width, channels = ctx.shape
-        bits = _bits(gradient)
-        sums = np.zeros((height * width + 1, channels), np.float32)  # empty bins go to the last row
+        bits, sums = _bits(gradient), np.zeros(ctx.shape, np.float32)
         # Threads share out the channels, so every sum is taken in the same order however many run.
-        _on_threads(lambda part: _unpool(bits, ctx.winners, part.start, part.stop, sums), channels)
-        return torch.from_numpy(sums[:-1]).view(ctx.shape).to(gradient.dtype), None
+        _on_threads(
+            lambda part: _unpool(bits, ctx.spans, ctx.order, ctx.winners, part.start, part.stop, sums),
+            sums.shape[2],
+        )
+        return torch.from_numpy(sums).to(gradient.dtype), None
 
 
 def _bits(values: Tensor) -> Bits:
@@ -89,29 +92,72 @@ def _on_threads(work: Callable[[slice], None], count: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _pool(keys: Bits, spans: Ints, magnitude: int, pooled: Bits, winners: Cells) -> None:
-    height, width, channels = keys.shape
-    for row in range(len(spans)):
-        x1, y1, x2, y2 = spans[row]
-        best, winner = pooled[row], winners[row]
-        if x2 <= x1 or y2 <= y1:
-            best[:], winner[:] = 0, height * width
-            continue
-        for channel in range(channels):
-            best[channel], winner[channel] = keys[y1, x1, channel], y1 * width + x1
-        for y in range(y1, y2):
-            for x in range(x1 + (y == y1), x2):
-                cell = keys[y, x]
-                for channel in range(channels):
-                    winner[channel] = y * width + x if cell[channel] > best[channel] else winner[channel]
-                    best[channel] = max(best[channel], cell[channel])
-        for channel in range(channels):
-            best[channel] ^= magnitude if best[channel] < 0 else 0
+def _to_keys(bits: Bits) -> Bits:
+    """Integers in the order of the floats, from their sign and magnitude; -0 and 0 tie."""
+    keys = np.empty_like(bits)
+    source, target = bits.ravel(), keys.ravel()
+    for index in range(len(source)):
+        target[index] = _swap_order(source, index)
+    return keys
+
+
+@njit(cache=True, inline="always")
+def _swap_order(values: Bits, index: int) -> int:
+    """Sign and magnitude to two's complement, or back."""
+    return int(np.iinfo(values.dtype).min - values[index] if values[index] < 0 else values[index])
 
 
 @njit(cache=True, nogil=True)
-def _unpool(gradient: Bits, winners: Cells, start: int, stop: int, sums: Floats) -> None:
-    shift = 32 - 8 * gradient.itemsize  # bf16 is the upper half of float32
-    for row in range(len(gradient)):
-        for channel in range(np.uint64(start), np.uint64(stop)):
-            sums[winners[row, channel], channel] += np.int32(gradient[row, channel] << shift).view(np.float32)
+def _pool(keys: Bits, spans: Ints, order: Ints, pooled: Bits, winners: Cells) -> None:
+    _, width, channels = keys.shape
+    best, winner = np.empty(channels, keys.dtype), np.empty(channels, winners.dtype)
+    start, done = (-1, -1, -1), 0
+    for rank, row in enumerate(order):
+        x1, y1, x2, y2 = spans[row]
+        if x2 <= x1 or y2 <= y1:
+            pooled[row] = 0
+            continue
+        if (x1, y1, x2) != start:  # else this bin only adds rows to the one before
+            start, done = (x1, y1, x2), y1
+            best[:], winner[:] = np.iinfo(keys.dtype).min, y1 * width + x1
+        for y in range(done, y2):
+            for x in range(x1, x2):
+                cell = keys[y, x]
+                for channel in range(channels):
+                    if cell[channel] > best[channel]:
+                        best[channel], winner[channel] = cell[channel], y * width + x
+        done = y2
+        for channel in range(channels):  # two loops, since only then are both vectorised
+            pooled[row, channel] = _swap_order(best, channel)
+        for channel in range(channels):
+            winners[rank, channel] = winner[channel]
+
+
+@njit(cache=True, nogil=True)
+def _unpool(
+    bits: Bits, spans: Ints, order: Ints, winners: Cells, start: int, stop: int, sums: Floats
+) -> None:
+    width = sums.shape[1]
+    by_cell = sums.reshape(-1, sums.shape[2])
+    shift = 32 - 8 * bits.itemsize  # bf16 is the upper half of float32
+    gradient = np.zeros(stop - start, np.float32)
+    for rank, row in enumerate(order):
+        incoming = bits[row, start:stop]
+        for channel in range(len(gradient)):
+            gradient[channel] += np.int32(incoming[channel] << shift).view(np.float32)
+        x1, y1, x2, y2 = spans[row]
+        if rank + 1 < len(order):
+            u1, v1, u2, v2 = spans[order[rank + 1]]
+            if (x1, y1, x2, y2) == (u1, v1, u2, v2):
+                continue  # equal bins have equal winners
+        winner = winners[rank, start:stop]
+        if (x2 - x1) * (y2 - y1) <= FEW_CELLS:
+            for y in range(y1, y2):
+                for x in range(x1, x2):
+                    cell, here = sums[y, x, start:stop], winner.dtype.type(y * width + x)
+                    for channel in range(len(gradient)):
+                        cell[channel] += gradient[channel] if winner[channel] == here else np.float32(0)
+        else:
+            for channel in range(len(gradient)):
+                by_cell[winner[channel], np.uint64(start + channel)] += gradient[channel]
+        gradient[:] = 0
