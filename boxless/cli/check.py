@@ -1,3 +1,39 @@
+"""`boxless check`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 commands = typer.Typer()
+
+
+@commands.command()
+def check(
+    data: Annotated[
+        Path, typer.Argument(help="A tags table, a dataset folder, a project or its params.yaml.")
+    ],
+    boxes: Annotated[Path | None, typer.Option(help="Annotated boxes to check against the data.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Such as data.bands=[3,2,1].")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Show what is read from DATA, what is wrong with it and what will hurt training."""
+    from boxless.core.params.load import apply_overrides, read_params, validate
+    from boxless.data.checks import check_data
+    from boxless.data.folders import is_project
+
+    if data.is_dir() and is_project(data):
+        data = data / "params.yaml"
+    is_params = data.suffix.lower() in (".yaml", ".yml")
+    params = read_params(data) if is_params else validate({"data": {"source": str(data)}}, "DATA")
+    params = apply_overrides(params, overrides or ())
+    reading = params.data.model_copy(update={"boxes": str(boxes.absolute())}) if boxes else params.data
+    summary = check_data(reading, data.parent if is_params else Path())
+    if as_json:
+        extra = {"params": params.model_dump(mode="json")} if is_params else {}
+        print(json.dumps(summary.as_json() | extra, indent=2, ensure_ascii=False))
+    else:
+        print(summary.text())

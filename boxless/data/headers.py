@@ -9,7 +9,7 @@ import numpy as np
 from PIL import BmpImagePlugin, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from boxless.core.files import file_digest
-from boxless.data.sources import Values, is_plain, open_source, sidecars, unreadable
+from boxless.data.sources import Values, is_plain, open_source, unreadable
 
 JPEG_END = b"\xff\xd9"
 PNG_DEPTH_AT = 24  # the byte of the IHDR chunk that holds the bits per sample
@@ -95,8 +95,7 @@ def _decoded_header(path: Path) -> Header:
             corners = [source.transform * (x, y) for x in (0, width) for y in (0, height)]
             (west, south), (east, north) = np.min(corners, axis=0), np.max(corners, axis=0)
             footprint = Footprint(source.crs.wkt if source.crs else "", (west, south, east, north))
-        digest = file_digest(path)
-        if extra := sidecars(path):  # a mask changes the pixels that are read
-            digest = hashlib.sha256("".join([digest, *map(file_digest, extra)]).encode()).hexdigest()[:32]
         guessed = source.count > 3 and "red" not in getattr(source, "roles", ["red"])
-        return Header(digest, width, height, source.count, source.dtype, source.gsd, footprint, guessed)
+        return Header(
+            file_digest(path), width, height, source.count, source.dtype, source.gsd, footprint, guessed
+        )

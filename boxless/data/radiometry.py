@@ -10,7 +10,7 @@ from boxless.core.errors import DatasetError
 from boxless.core.records import Bools, Floats, Pixels, Radiometry
 from boxless.data.sources import Source, Values, open_source
 
-PERCENTILES = (0.5, 99.7)  # the top stays high because objects are often an image's brightest pixels
+PERCENTILES = (1, 99)
 SAMPLED_IMAGES = 64
 SAMPLED_SIDE = 256
 

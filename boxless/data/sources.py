@@ -133,7 +133,7 @@ def open_source(source: Path | Values) -> Iterator[Source]:
     elif is_plain(source):
         yield _decode(source)
     else:
-        with _open_with_gdal(source) as dataset:
+        with _gdal_settings(), _open_with_gdal(source) as dataset:
             if dataset.count == 0 or dataset.dtypes[0].startswith("complex"):
                 raise unreadable(source, "it has no band of real numbers")
             yield GdalSource(dataset, str(source))
@@ -165,15 +165,19 @@ def _decode(path: Path) -> ArraySource:
     return ArraySource(values, str(path), has_alpha and path.suffix.lower() != ".bmp")
 
 
-def _open_with_gdal(path: Path) -> Any:
+def _gdal_settings() -> Any:
     import rasterio
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    # A file that only claims to be a picture could be a VRT, which makes GDAL fetch what it names.
-    driver = DRIVERS.get(path.suffix.lower())
+    # By default GDAL caches up to 5% of the memory, and lists the folder for every file that it opens.
+    return rasterio.Env(GDAL_CACHEMAX=128 * 2**20, GDAL_DISABLE_READDIR_ON_OPEN="TRUE")
+
+
+def _open_with_gdal(path: Path) -> Any:
+    import rasterio
+
     try:
-        # Otherwise GDAL lists the folder for every file it opens, which is quadratic over a dataset.
-        with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-            return rasterio.open(path.absolute(), driver=driver)
+        # A file that only claims to be a picture could be a VRT, which makes GDAL fetch what it names.
+        return rasterio.open(path.absolute(), driver=DRIVERS.get(path.suffix.lower()))
     except rasterio.errors.RasterioError as error:
         raise unreadable(path, error) from error

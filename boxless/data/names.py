@@ -1,0 +1,93 @@
+"""Which image a name means, when it is written with or without its suffix and folders."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from boxless.core.errors import DatasetError
+from boxless.data.folders import is_image, suffix_of
+
+
+class _Name(NamedTuple):
+    parts: tuple[str, ...]  # the folders, then the stem
+    suffix: str
+
+
+def _parse(name: str) -> _Name:
+    text = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    suffix = suffix_of(text) if is_image(text) else ""
+    return _Name(
+        tuple(part for part in text.removesuffix(suffix).split("/") if part not in ("", ".")), suffix
+    )
+
+
+class NameIndex:
+    def __init__(self, known: Iterable[str]) -> None:
+        self.known = dict.fromkeys(known)
+
+    @cached_property
+    def _by_tail(self) -> dict[tuple[str, ...], list[tuple[str, _Name]]]:
+        index = defaultdict(list)
+        for known in self.known:
+            parsed = _parse(known)
+            for start in range(len(parsed.parts)):
+                index[parsed.parts[start:]].append((known, parsed))
+        return index
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for tail, found in self._by_tail.items():
+            if len(tail) == 1 and tail[0].isdigit():
+                index[tail[0].lstrip("0")] += [known for known, _ in found]
+        return index
+
+    def find(self, name: str, loose: bool = False) -> list[str]:
+        """The known names that fit best: none, one, or several if `name` is ambiguous.
+
+        Folders and a suffix may be left out. With `loose` they may also differ.
+        """
+        if name in self.known:
+            return [name]
+        parts, suffix = _parse(name)
+        for start in range(len(parts)):
+            tail = parts[start:]
+            ranks = {
+                known: (other.suffix == suffix, other.parts == tail, len(set(other.parts) & set(parts)))
+                for known, other in self._by_tail.get(tail, ())
+                if loose or (suffix in ("", other.suffix) and (start == 0 or other.parts == tail))
+            }
+            if ranks:
+                best = max(ranks.values())
+                return [known for known, rank in ranks.items() if rank == best]
+        # A spreadsheet turns the name 007 into the number 7.
+        return self._by_number.get(name.lstrip("0"), []) if name.isdigit() and not loose else []
+
+
+def ambiguous(place: str, name: str, found: list[str]) -> str:
+    choices = " or ".join(found[:3]) + (" and more" if len(found) > 3 else "")
+    return f"{place}: {name!r} could mean {choices}; write its folder and suffix, or rename one"
+
+
+def match_names(names: Iterable[str], known: Iterable[str], place: str = "image names") -> dict[str, str]:
+    """Pair two lists of the same images, whose folders and suffixes may differ. Unpaired are left out."""
+    index, problems = NameIndex(known), []
+    claims = defaultdict(list)
+    for name in dict.fromkeys(names):
+        found = index.find(name, loose=True)
+        if len(found) > 1:
+            problems.append(ambiguous(place, name, found))
+        elif found:
+            claims[found[0]].append(name)
+    pairs = {}
+    for target, rivals in claims.items():
+        if len(rivals) > 1:  # train/1.jpg and test/1.jpg are two images: only the closer one is the target
+            rivals = NameIndex(rivals).find(target, loose=True)
+        if len(rivals) > 1:
+            problems.append(ambiguous(place, target, rivals))
+        pairs[rivals[0]] = target
+    if problems:
+        raise DatasetError(problems)
+    return pairs
