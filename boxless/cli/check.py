@@ -23,7 +23,7 @@ def check(
     """Show what is read from DATA, what is wrong with it and what will hurt training."""
     from boxless.core.params.load import apply_overrides, read_params, validate
     from boxless.data.checks import check_data
-    from boxless.data.folders import is_project
+    from boxless.flows.folder import is_project
 
     if data.is_dir() and is_project(data):
         data = data / "params.yaml"
@@ -31,7 +31,7 @@ def check(
     params = read_params(data) if is_params else validate({"data": {"source": str(data)}}, "DATA")
     params = apply_overrides(params, overrides or ())
     reading = params.data.model_copy(update={"boxes": str(boxes.absolute())}) if boxes else params.data
-    summary = check_data(reading, data.parent if is_params else Path())
+    summary = check_data(reading, data.parent if is_params else Path(), to_train=False)
     if as_json:
         extra = {"params": params.model_dump(mode="json")} if is_params else {}
         print(json.dumps(summary.as_json() | extra, indent=2, ensure_ascii=False))

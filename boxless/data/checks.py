@@ -7,7 +7,7 @@ from statistics import median
 
 from boxless.core.params.data import DataParams
 from boxless.core.records import Radiometry
-from boxless.data.datasets import fit_radiometry, load_dataset
+from boxless.data.datasets import NOTHING_HELD_OUT, fit_radiometry, load_dataset
 from boxless.data.findings import Findings
 from boxless.data.proposal_files import read_proposals
 from boxless.data.radiometry import describe
@@ -94,7 +94,7 @@ class Summary:
         return spreads
 
 
-def check_data(params: DataParams, root: Path = Path()) -> Summary:
+def check_data(params: DataParams, root: Path = Path(), to_train: bool = True) -> Summary:
     """Read everything that `params` names. Raises one `DatasetError` with the problems of all of it."""
     findings, source = Findings(), root / params.source
     boxes_path = root / params.boxes if params.boxes else None
@@ -106,6 +106,8 @@ def check_data(params: DataParams, root: Path = Path()) -> Summary:
             with findings.collecting():
                 read_listing(root / path, "boxes or points", findings)
         findings.stop_on_problems()
+    too_few = [] if dataset.scored_split else [f"{source}: {NOTHING_HELD_OUT}"]
+    findings.problems += too_few if to_train else []
     truth = anchors = Truth(TRUTH.empty_table(), {}, [])
     with findings.collecting():
         truth = read_scoring_truth(listing, boxes_path, dataset.sizes)
@@ -121,7 +123,7 @@ def check_data(params: DataParams, root: Path = Path()) -> Summary:
         _label_counts(truth),
         _label_counts(anchors),
         notes=list(dict.fromkeys([*dataset.notes, *truth.notes, *anchors.notes])),
-        warnings=find_risks(dataset, truth.table),
+        warnings=too_few + find_risks(dataset, truth.table),
     )
 
 

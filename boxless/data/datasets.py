@@ -24,12 +24,19 @@ from boxless.data.splits import hold_out
 
 MAX_PIXELS, MAX_CLASSES = 200_000_000, 1000
 FILES_PER_TASK = 64
+NOTHING_HELD_OUT = (
+    "training cannot start: no image can be held out for scoring, since each class must train and groups "
+    "stay whole; add images or groups, or mark some images `val` in a split column"
+)
 
 
 def read_dataset(source: Path, params: DataParams) -> Dataset:
     """Raises a `DatasetError` with every problem that it finds."""
     findings = Findings()
-    return load_dataset(read_listing(source, "tags", findings), params, findings)
+    dataset = load_dataset(read_listing(source, "tags", findings), params, findings)
+    if dataset.scored_split is None:
+        raise DatasetError(f"{source}: {NOTHING_HELD_OUT}")
+    return dataset
 
 
 def load_dataset(listing: Listing, params: DataParams, findings: Findings) -> Dataset:
@@ -59,7 +66,7 @@ def _samples(listing: Listing, params: DataParams, findings: Findings) -> list[S
         if entry.image is None:
             name = entry.name if entry.tags is not None else entry.name.rpartition("/")[2]
             findings.problems.append(
-                f"{entry.place}: no image {name!r} under {listing.root}; add it, or correct or remove this entry"
+                f"{entry.place}: no image {name!r} under {listing.root}; add it, or correct this entry"
             )
         else:
             entries[entry.image] = entry
@@ -107,8 +114,8 @@ def read_headers(paths: Sequence[Path]) -> list[Header | DatasetError]:
 def _check_header(path: Path, header: Header, params: DataParams, findings: Findings) -> None:
     if header.width * header.height > MAX_PIXELS:
         findings.problems.append(
-            f"{path}: {header.width} x {header.height} pixels, over the limit of {MAX_PIXELS:,} for a training "
-            "image; cut it into tiles and tag those (`boxless detect` takes any size)"
+            f"{path}: {header.width} x {header.height} pixels, over the limit of {MAX_PIXELS:,} for a "
+            "training image; cut it into tiles and tag those (`boxless detect` takes any size)"
         )
     if params.bands and max(params.bands) > header.bands:
         findings.problems += missing_band(str(path), header.bands, params.bands).problems
@@ -123,11 +130,6 @@ def _split(samples: list[Sample], source: Path, params: DataParams, findings: Fi
                 findings.count("images with no split, put in train", sample.name)
     if all(sample.split in ("", "train") for sample in samples):
         val = hold_out(samples, params.val_share, params.split_seed, findings)
-        if not val:
-            raise DatasetError(
-                f"{source}: no image can be held out for scoring, since training needs each class and groups "
-                "stay whole; add images or groups, or mark some images `val` in a split column"
-            )
         return [replace(sample, split="val" if sample.name in val else "train") for sample in samples]
     samples = [replace(sample, split=sample.split or "train") for sample in samples]
     if not any(sample.tags for sample in samples if sample.split == "train"):

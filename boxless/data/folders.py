@@ -21,10 +21,6 @@ def is_image(name: str) -> bool:
     return suffix_of(name) in IMAGE_SUFFIXES
 
 
-def is_project(folder: Path) -> bool:
-    return (folder / "params.yaml").is_file() and (folder / "dvc.yaml").is_file()
-
-
 def list_files(folder: Path) -> list[str]:
     """Sorted paths from `folder`, following links; without stray files and the projects inside it."""
     names: list[str] = []
@@ -41,7 +37,7 @@ def list_files(folder: Path) -> list[str]:
                 continue
             if not entry.is_dir():
                 names.append(prefix + entry.name)
-            elif not is_project(here / entry.name):
+            elif not os.access(f"{entry.path}/dvc.yaml", os.F_OK):
                 visit(here / entry.name, f"{prefix}{entry.name}/", above | {real})
 
     visit(folder, "", frozenset())

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from PIL import BmpImagePlugin, ImageFile, JpegImagePlugin, PngImagePlugin
 
-from boxless.core.files import file_digest
 from boxless.data.sources import Values, is_plain, open_source, unreadable
 
 JPEG_END = b"\xff\xd9"

@@ -62,7 +62,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DatasetError(
-            f"{path}:{line}: the text's encoding is not UTF-8; save it as UTF-8 (in Excel: CSV UTF-8, or xlsx)"
+            f"{path}:{line}: the encoding is not UTF-8; save it as UTF-8 (in Excel: CSV UTF-8, or xlsx)"
         ) from error
     except OSError as error:
         raise DatasetError(f"{path}: cannot be read ({error.strerror})") from error

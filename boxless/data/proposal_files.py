@@ -52,7 +52,7 @@ def read_proposals(path: Path, sizes: Mapping[str, Size]) -> dict[str, Floats]:
 
 
 def _read_mat(path: Path) -> dict[str, Floats]:
-    """Cell arrays `boxes` and `images`; or one matrix of `boxes`, for the image that the file is named after."""
+    """Cell arrays `boxes` and `images`; or one matrix, `boxes`, in a file named after its image."""
     from scipy.io.matlab import MatReadError, loadmat
 
     try:

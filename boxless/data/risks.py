@@ -46,7 +46,7 @@ def _rare(dataset: Dataset, shown: dict[str, set[str]]) -> Iterator[str]:
                 f", or correct it if it means {m!r}" for m in difflib.get_close_matches(tag, likelier, 1, 0.8)
             )
             yield f"{tag!r} has only {len(images)} training image(s); tag at least {FEW_IMAGES}{meant}"
-        if images and tag not in scored:
+        if images and dataset.scored_split and tag not in scored:
             yield f"{tag!r} has no {dataset.scored_split} image and will not be scored; add some"
         words = re.split(r"[\s,/+&]+", tag)
         if len(words) > 1 and all(word in shown for word in words):
@@ -62,10 +62,10 @@ def _inseparable(shown: dict[str, set[str]], count: int) -> Iterator[str]:
             )
         elif len(min(its, others, key=len)) >= FEW_IMAGES and (its < others or others < its):
             inner, outer = (first, second) if its < others else (second, first)
-            yield f"{inner!r} never occurs without {outer!r} and may be confused with it; add images of it alone"
+            yield f"{inner!r} never occurs without {outer!r} and may be taken for it; add images of it alone"
     for tag, images in shown.items():
         if len(images) == count:
-            yield f"every training image is tagged {tag!r}, so nothing shows what it is not; add images without it"
+            yield f"every training image is tagged {tag!r}, so it cannot be learnt; add images without it"
 
 
 def _identical(dataset: Dataset) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _truth_gaps(dataset: Dataset, truth: pa.Table) -> Iterator[str]:
     annotated = set(truth["image"].to_pylist())
     split = dataset.scored_split
     if bare := [each.name for each in dataset.samples if each.split == split and each.name not in annotated]:
-        yield f"{len(bare)} {split} image(s) have no boxes and are left out of mAP (first: {bare[0]}); annotate them"
+        yield f"{len(bare)} {split} image(s) such as {bare[0]} have no boxes to score; annotate them"
     boxes = boxes_of(truth.filter(truth["label"].is_valid()))
     if len(boxes) and (side := np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1))) < SMALL_OBJECT:
         yield f"the median object is {side:.0f} px long; enlarge the images with `--set scale=2` or more"

@@ -30,8 +30,9 @@ class Dataset:
         return sorted({tag for sample in self.samples if sample.split == "train" for tag in sample.tags})
 
     @property
-    def scored_split(self) -> str:
-        return "test" if any(sample.split == "test" for sample in self.samples) else "val"
+    def scored_split(self) -> str | None:
+        present = {sample.split for sample in self.samples}
+        return next((split for split in ("test", "val") if split in present), None)
 
     @property
     def sizes(self) -> dict[str, Size]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,10 +16,12 @@ import pyarrow.parquet as pq
 from boxless.core.errors import DatasetError
 from boxless.data.findings import Findings
 from boxless.data.listing import SPLIT_WORDS, Entry, clean, folded, read_text
+from boxless.data.spreadsheet import _FORMULA as FORMULA
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 MAX_BYTES, MAX_ROWS = 256 * 2**20, 2_000_000
 ROWS_ABOVE_HEADER = 30
+ESCAPED_FORMULA = re.compile(f"^'(?={FORMULA})")  # as `write_csv` leaves a name such as -45_10.tif
 # Headings in order of preference, in the form that `folded` gives.
 IMAGE = (
     *("image", "image path", "path", "file path", "filepath", "file name", "filename", "file", "image file"),
@@ -137,7 +140,7 @@ def _text_rows(path: Path) -> list[Row]:
     rows, line = [], 1
     try:
         for cells in reader:
-            rows.append((line, cells))
+            rows.append((line, [ESCAPED_FORMULA.sub("", cell) for cell in cells]))
             line = reader.line_num + 1
     except csv.Error as error:
         raise DatasetError(f'{path}:{line}: {error}; check the quotes (") in this row') from error

@@ -3,6 +3,7 @@
 Pixels are taken in their stored order; an EXIF rotation is not applied, as in GDAL.
 """
 
+import hashlib
 import math
 import os
 import warnings
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxless.core.errors import DatasetError
+from boxless.core.files import file_digest
 from boxless.core.records import Bools
 from boxless.data.folders import PLAIN_SUFFIXES
 
@@ -33,6 +35,12 @@ def sidecars(path: Path) -> list[Path]:
     stem = str(path).removesuffix(suffix)
     names = [stem + end for end in (world, suffix + "w", ".wld", suffix + ".aux.xml", suffix + ".msk")]
     return [Path(name) for name in names if os.access(name, os.F_OK)]
+
+
+def image_digest(path: Path) -> str:
+    """Covers the sidecars too, since a mask changes the pixels that are read."""
+    digests = [file_digest(each) for each in (path, *sidecars(path))]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()[:32]
 
 
 def is_plain(path: Path) -> bool:

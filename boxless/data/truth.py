@@ -87,7 +87,8 @@ def read_anchors(path: Path, dataset: Dataset) -> Truth:
             continue
         for label in sorted(labels & set(classes) - set(sample.tags)):
             findings.problems.append(
-                f"{place}: an anchor says {label!r}, but {sample.name} lacks that tag; add it or remove the anchor"
+                f"{place}: an anchor says {label!r}, but {sample.name} lacks that tag; "
+                "add the tag or remove the anchor"
             )
         kept[sample.name] = boxes[sample.name]
     findings.stop_on_problems()

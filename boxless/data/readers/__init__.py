@@ -99,7 +99,8 @@ def _merged(entries: list[Entry], findings: Findings) -> list[Entry]:
             here, there = getattr(entry, field), getattr(first, field)
             if here and there and here != there:
                 findings.problems.append(
-                    f"{entry.place}: {entry.name} has {field} {here!r}, but {there!r} at {first.place}; keep one"
+                    f"{entry.place}: {entry.name} has {field} {here!r}, "
+                    f"but {there!r} at {first.place}; keep one"
                 )
             setattr(first, field, there or here)
     return list(merged.values())

@@ -1,12 +1,12 @@
 """Dataset folders, recognised by what they hold."""
 
-import os
+import posixpath
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from boxless.data.findings import Findings
 from boxless.data.folders import is_image, suffix_of
@@ -148,7 +148,7 @@ def class_folders(root: Path, files: list[str]) -> Listing | None:
     """CLASS/image or SPLIT/CLASS/image, under any folders that all the images share."""
     images = [name for name in files if is_image(name)]
     folders = {name: name.split("/")[:-1] for name in images if "/" in name}
-    depth = len(os.path.commonprefix(list(folders.values())))
+    depth = len(PurePosixPath(posixpath.commonpath([posixpath.dirname(n) for n in folders] or [""])).parts)
     tops = {parts[depth].lower() for parts in folders.values() if len(parts) > depth}
     has_splits = tops <= SPLIT_WORDS.keys()
     entries = [
