@@ -13,6 +13,7 @@ from boxless.core.files import atomic
 from boxless.core.params.proposals import ProposalParams
 from boxless.core.records import Floats, Radiometry
 from boxless.data.rasters import open_raster
+from boxless.data.sources import Values
 from boxless.data.spreadsheet import escape_text
 from boxless.data.tables import PROPOSALS, proposals_table
 from boxless.kernels.selective_search import selective_search
@@ -21,9 +22,11 @@ CORES = cv2.getNumberOfCPUs()  # unlike os.cpu_count, it heeds affinity and a co
 GROUP_ROWS = 250_000
 
 
-def find_proposals(path: Path, radiometry: Radiometry, scale: float, params: ProposalParams) -> Floats:
+def find_proposals(
+    source: Path | Values, radiometry: Radiometry, scale: float, params: ProposalParams
+) -> Floats:
     """Search the image enlarged by `scale`. The boxes are in the file's own pixels."""
-    with open_raster(path, radiometry) as raster:
+    with open_raster(source, radiometry) as raster:
         pixels = raster.read(0, 0, raster.width, raster.height, scale)[0]
     height, width = pixels.shape[:2]
     zoom = np.array([raster.width / width, raster.height / height] * 2)

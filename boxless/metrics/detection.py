@@ -20,6 +20,10 @@ from boxless.metrics.matching import HIT, IGNORED, MIN_IOU, codes, corners, coun
 ByClass = dict[str, float]
 
 
+def of_images(table: pa.Table, images: Iterable[str]) -> pa.Table:
+    return table.filter(pc.is_in(table["image"], pa.array(list(images), pa.string())))
+
+
 def voc_curves(detections: pa.Table, truth: pa.Table) -> dict[str, Curve]:
     positives = Counter(truth.filter(counted(truth))["label"].to_pylist())
     names = sorted(positives)
@@ -36,6 +40,7 @@ def voc_curves(detections: pa.Table, truth: pa.Table) -> dict[str, Curve]:
 
 def average_precisions(detections: pa.Table, truth: pa.Table) -> dict[str, ByClass]:
     """The three kinds of AP, under their names in metrics.json."""
+    detections = detections.filter(pc.is_in(detections["image"], pc.unique(truth["image"])))
     curves = voc_curves(detections, truth)
     return {
         "map_voc07": {name: curve.ap_voc07() for name, curve in curves.items()},
@@ -77,7 +82,7 @@ def proposal_recall(proposals: Iterable[pa.RecordBatch], truth: pa.Table) -> ByC
 
 def tag_curves(scores: pa.Table, tags: Mapping[str, Sequence[str]]) -> dict[str, Curve]:
     """How well each class's score ranks the images of `tags`, for the classes that one of them shows."""
-    scores = scores.filter(pc.is_in(scores["image"], pa.array(list(tags), pa.string())))
+    scores = of_images(scores, tags)
     curves = {}
     for name in sorted(pc.unique(scores["label"]).to_pylist()):
         rows = scores.filter(pc.field("label") == name)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from boxless.core.files import write_json
@@ -16,6 +15,7 @@ from boxless.metrics.curves import Curve
 from boxless.metrics.detection import (
     average_precisions,
     corloc,
+    of_images,
     proposal_recall,
     summarise,
     tag_curves,
@@ -30,7 +30,9 @@ CURVES = pa.schema({"label": pa.string(), "recall": pa.float64(), "precision": p
 def run(project: Project[DetectParams], stage: str) -> None:
     split = "test" if project.split("test") else "val"
     truth = read_table(project.artifact("truth.parquet"), TRUTH)
-    held_out, trained = (_rows_of_split(truth, project, name) for name in (split, "train"))
+    held_out, trained = (
+        of_images(truth, (image.name for image in project.split(name))) for name in (split, "train")
+    )
     detections = read_table(project.artifact(stage, "detections.parquet"), DETECTIONS)
     by_tag = tag_curves(
         read_table(project.artifact(stage, "tag_scores.parquet"), CLASS_SCORES),
@@ -58,11 +60,6 @@ def run(project: Project[DetectParams], stage: str) -> None:
     titles = {"map_voc07": "mAP (VOC07)", "corloc": "CorLoc (train)", "tag_map": "tag AP"}
     figures = [f"{title} {metrics[key]:.1f}" for key, title in titles.items() if key in metrics]
     say(f"stage {stage} on {split}: {', '.join(figures) or 'no tagged image to score'}")
-
-
-def _rows_of_split(truth: pa.Table, project: Project[DetectParams], split: str) -> pa.Table:
-    names = pa.array([image.name for image in project.split(split)], pa.string())
-    return truth.filter(pc.is_in(truth["image"], names))
 
 
 def _curves_table(curves: Mapping[str, Curve]) -> pa.Table:

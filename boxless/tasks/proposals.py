@@ -7,6 +7,7 @@ import numpy as np
 
 from boxless.core.params import DetectParams
 from boxless.core.records import Floats
+from boxless.data.proposal_files import read_proposals
 from boxless.inference.proposals import CORES, find_proposals, write_proposals
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
@@ -29,7 +30,5 @@ def _search(project: Project[DetectParams]) -> Iterable[Floats]:
 
 
 def _read(project: Project[DetectParams], path: Path) -> Iterable[Floats]:
-    from boxless.data.proposal_files import read_proposals
-
     given = read_proposals(path, {image.name: (image.width, image.height) for image in project.images})
     return (given[image.name][: project.params.proposals.max_count] for image in project.images)
