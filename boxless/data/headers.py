@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import BmpImagePlugin, ImageFile, JpegImagePlugin, PngImagePlugin
 
-from boxless.data.sources import Values, is_plain, open_source, unreadable
+from boxless.data.sources import Values, image_digest, is_plain, open_source, unreadable
 
 JPEG_END = b"\xff\xd9"
 PNG_DEPTH_AT = 24  # the byte of the IHDR chunk that holds the bits per sample
@@ -96,5 +96,5 @@ def _decoded_header(path: Path) -> Header:
             footprint = Footprint(source.crs.wkt if source.crs else "", (west, south, east, north))
         guessed = source.count > 3 and "red" not in getattr(source, "roles", ["red"])
         return Header(
-            file_digest(path), width, height, source.count, source.dtype, source.gsd, footprint, guessed
+            image_digest(path), width, height, source.count, source.dtype, source.gsd, footprint, guessed
         )

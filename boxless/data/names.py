@@ -17,6 +17,7 @@ class _Name(NamedTuple):
 
 def _parse(name: str) -> _Name:
     text = unicodedata.normalize("NFC", name).casefold().replace("\\", "/")
+    text = "_".join(text.split())  # as an export writes it
     suffix = suffix_of(text) if is_image(text) else ""
     return _Name(
         tuple(part for part in text.removesuffix(suffix).split("/") if part not in ("", ".")), suffix
@@ -62,8 +63,10 @@ class NameIndex:
             if ranks:
                 best = max(ranks.values())
                 return [known for known, rank in ranks.items() if rank == best]
+        if loose:  # an export keeps a/1.jpg and b/1.jpg apart as a__1 and b__1
+            return self.find(parts[-1].replace("__", "/")) if parts and "__" in parts[-1] else []
         # A spreadsheet turns the name 007 into the number 7.
-        return self._by_number.get(name.lstrip("0"), []) if name.isdigit() and not loose else []
+        return self._by_number.get(name.lstrip("0"), []) if name.isdigit() else []
 
 
 def ambiguous(place: str, name: str, found: list[str]) -> str:
