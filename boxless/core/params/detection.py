@@ -19,27 +19,55 @@ class FeatureParams(Section):
     """Enlargement of the image for a frozen backbone alone."""
     window: int = Field(448, ge=32, le=2048)
     """The largest square that a frozen backbone sees at once, after `zoom`."""
+    components: int | None = Field(96, ge=1)
+    """The heads see this many principal components of frozen features; `null` keeps all channels."""
 
 
 class HeatmapParams(Section):
     top_k: int = Field(12, ge=1)
     """A tag's logit is the mean of this many hottest cells."""
+    first_top_k: int = Field(100, ge=1)
+    """The same in the first sixth of training, so that more cells get a chance."""
+    schedule: Schedule = Schedule(
+        epochs=12,
+        min_steps=400,
+        batch=16,
+        lr=3e-3,
+        shape="constant",
+        warmup=0,
+        weight_decay=2,
+        bias_lr_factor=16,
+    )
 
 
 class SeedParams(Section):
     segmenter: str | None = "facebook/sam2.1-hiera-tiny"
     """A SAM 2 model's name or folder. With `null`, seeds snap to proposals."""
+    prompts: int = Field(24, ge=1)
+    """The most points per class and window at which the segmenter is asked for masks."""
+    keep: Share = 0.6
+    """Seeds score at least this share of the best of their class in their image."""
+    margin: float = Field(0.07, ge=0, le=1)
+    """Masks' boxes grow by this share on each side, because people draw boxes loosely."""
 
 
 class ModelParams(Section):
     mil: Literal["heatmap", "wsddn"] = "heatmap"
     """The branch that learns from tags."""
+    bins: int = Field(3, ge=1, le=14)
+    """A box is pooled into this many bins a side."""
+    hidden: int = Field(256, ge=1)
+    """The width of the two layers before the heads."""
+    dropout: float = Field(0.1, ge=0, lt=1)
+    """The share of pooled features dropped in training."""
+    samples: int = Field(96, ge=1)
+    """Proposals drawn from each image in a step."""
 
 
 class StageParams(Section):
     after: str
     """The stage whose weights and pseudo-labels this one starts from; `start` for the first."""
-    schedule: Schedule = Schedule()
+    schedule: Schedule = Schedule(min_steps=600)
     weak: bool = True
     """Flips, and scales where the backbone is tuned."""
     strong: bool = False
@@ -54,6 +82,8 @@ class PseudoParams(Section):
 class PredictParams(Section):
     nms: Share = 0.3
     """A box that overlaps a better one of its class by more than this IoU is dropped."""
+    max_boxes: int = Field(100, ge=1)
+    """The most detections for each area of `features.window` squared."""
 
 
 class DetectParams(Section):

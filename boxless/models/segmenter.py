@@ -1,0 +1,54 @@
+"""Object masks from SAM 2, prompted with single points."""
+
+import cv2
+import numpy as np
+import torch
+
+from boxless.core.errors import BoxlessError
+from boxless.core.records import Floats, Pixels
+from boxless.models.device import Compute
+
+SIDE = 512  # a quarter of the pixels that SAM was trained on, and enough for aerial objects
+MASK_SIDE = SIDE // 4
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Segmenter:
+    def __init__(self, name: str, compute: Compute) -> None:
+        from transformers import Sam2Config, Sam2Model
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()  # the checkpoints also hold video parts, which go unused
+        logging.disable_progress_bar()
+        try:
+            config = Sam2Config.from_pretrained(name)
+            config.prompt_encoder_config.image_size = SIDE
+            config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
+            model = Sam2Model.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)
+        except (OSError, ValueError) as error:
+            raise BoxlessError(
+                f"seeds.segmenter: cannot load {name!r} ({error}). Give a folder with a SAM 2 model, "
+                "or set seeds.segmenter=null to do without"
+            ) from error
+        self.model, self.compute = model.to(compute.device).eval(), compute
+        self.batch = 128 if compute.device.type == "cuda" else 2  # on a CPU, what stays in the cache
+
+    @torch.no_grad()
+    def __call__(self, pixels: Pixels, points: Floats) -> tuple[Floats, Floats]:
+        """Three masks for each of P points, whose x and y run from 0 to 1.
+
+        Returns logits [3P, MASK_SIDE, MASK_SIDE] over the whole of `pixels`, and predicted IoUs [3P].
+        """
+        square = cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        normalised = (square / np.float32(255) - np.float32(MEAN)) / np.float32(DEVIATION)
+        image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
+        prompts = torch.from_numpy(points * SIDE).to(self.compute.device)[None, :, None]
+        with self.compute.autocast():
+            embeddings = self.model.get_image_embeddings(image)
+            outputs = [
+                self.model(image_embeddings=embeddings, input_points=part)
+                for part in prompts.split(self.batch, dim=1)
+            ]
+        logits = torch.cat([output.pred_masks[0].flatten(0, 1) for output in outputs])
+        ious = torch.cat([output.iou_scores.flatten() for output in outputs])
+        return logits.float().cpu().numpy(), ious.float().cpu().numpy()

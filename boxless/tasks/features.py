@@ -1,0 +1,58 @@
+"""Compute each image's frozen feature map once. Later steps map these files into memory."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from boxless.core.files import atomic
+from boxless.core.params import DetectParams
+from boxless.core.progress import say
+from boxless.data.rasters import read_image
+from boxless.models.backbones import Backbone
+from boxless.models.device import Compute
+from boxless.models.frozen import frozen_features
+from boxless.tasks.per_image import per_image
+from boxless.tasks.project import Image, Project
+
+
+def run(project: Project[DetectParams]) -> None:
+    params, compute = project.params, Compute.choose(project.params.runtime)
+    images = [] if params.backbone.tuned_blocks else project.images
+
+    @cache
+    def backbone() -> Backbone:
+        say(f"features: {params.backbone.name} on {compute}")
+        return frozen_backbone(params).to(compute.device)
+
+    def extract(image: Image, path: Path) -> None:
+        pixels = read_image(image.path, project.radiometry, params.scale)
+        np.save(path, frozen_features(backbone(), pixels, params.features, compute).cpu().numpy())
+
+    key = (
+        project.radiometry,
+        params.scale,
+        params.backbone,
+        params.features.zoom,
+        params.features.window,
+        str(compute),
+    )
+    stored = per_image(project, "features", images, key, extract, ".npy")
+    with atomic(project.artifact("features")) as draft:
+        draft.mkdir()
+        (draft / "README.txt").write_text("A [rows, columns, channels] map per image, named by its digest.\n")
+        for digest, path in dict(zip((image.digest for image in images), stored, strict=True)).items():
+            os.link(path, draft / f"{digest}.npy")
+
+
+def frozen_backbone(params: DetectParams) -> Backbone:
+    torch.manual_seed(0)  # so that `weights: random` is one network in every step
+    return Backbone(params.backbone).eval()
+
+
+def read_features(project: Project[DetectParams], image: Image) -> Tensor:
+    """[h, w, D] in float16."""
+    return torch.from_numpy(np.load(project.artifact("features", f"{image.digest}.npy"), mmap_mode="c"))
