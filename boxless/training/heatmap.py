@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from boxless.core.params.detection import HeatmapParams
+from boxless.core.params.seeds import HeatmapParams
 from boxless.models.heatmap import HeatmapBranch, tag_logits
 
 FIRST_SHARE = 1 / 6

@@ -1,6 +1,6 @@
 """PLMS's choice of the detections that supervise the next stage."""
 
-from boxless.core.params.detection import PseudoParams
+from boxless.core.params.seeds import PseudoParams
 from boxless.core.records import Bools, Detections
 
 

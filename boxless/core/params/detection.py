@@ -10,6 +10,7 @@ from boxless.core.params.data import DataParams
 from boxless.core.params.paper import IprParams, PbclParams
 from boxless.core.params.proposals import ProposalParams
 from boxless.core.params.schedule import Schedule
+from boxless.core.params.seeds import HeatmapParams, PseudoParams, SeedParams
 
 START = "start"  # the predecessor of the first stage: the heatmap's weights and its seeds
 
@@ -21,34 +22,6 @@ class FeatureParams(Section):
     """The largest square that a frozen backbone sees at once, after `zoom`."""
     components: int | None = Field(96, ge=1)
     """The heads see this many principal components of frozen features; `null` keeps all channels."""
-
-
-class HeatmapParams(Section):
-    top_k: int = Field(12, ge=1)
-    """A tag's logit is the mean of this many hottest cells."""
-    first_top_k: int = Field(100, ge=1)
-    """The same in the first sixth of training, so that more cells get a chance."""
-    schedule: Schedule = Schedule(
-        epochs=12,
-        min_steps=400,
-        batch=16,
-        lr=3e-3,
-        shape="constant",
-        warmup=0,
-        weight_decay=2,
-        bias_lr_factor=16,
-    )
-
-
-class SeedParams(Section):
-    segmenter: str | None = "facebook/sam2.1-hiera-tiny"
-    """A SAM 2 model's name or folder. With `null`, seeds snap to proposals."""
-    prompts: int = Field(24, ge=1)
-    """The most points per class and window at which the segmenter is asked for masks."""
-    keep: Share = 0.6
-    """Seeds score at least this share of the best of their class in their image."""
-    margin: float = Field(0.07, ge=0, le=1)
-    """Masks' boxes grow by this share on each side, because people draw boxes loosely."""
 
 
 class ModelParams(Section):
@@ -72,11 +45,6 @@ class StageParams(Section):
     """Flips, and scales where the backbone is tuned."""
     strong: bool = False
     """Quarter turns, mosaic and colour jitter."""
-
-
-class PseudoParams(Section):
-    gamma: Share = 0.7
-    """Detections that score higher become pseudo-labels."""
 
 
 class PredictParams(Section):

@@ -1,0 +1,39 @@
+"""Parameters of where the boxes that supervise a stage come from: the heatmap, seeds and pseudo-labels."""
+
+from pydantic import Field
+
+from boxless.core.params.common import Section, Share
+from boxless.core.params.schedule import Schedule
+
+
+class HeatmapParams(Section):
+    top_k: int = Field(12, ge=1)
+    """A tag's logit is the mean of this many hottest cells."""
+    first_top_k: int = Field(100, ge=1)
+    """The same in the first sixth of training, so that more cells get a chance."""
+    schedule: Schedule = Schedule(
+        epochs=12,
+        min_steps=400,
+        batch=16,
+        lr=3e-3,
+        shape="constant",
+        warmup=0,
+        weight_decay=2,
+        bias_lr_factor=16,
+    )
+
+
+class SeedParams(Section):
+    segmenter: str | None = "facebook/sam2.1-hiera-tiny"
+    """A SAM 2 model's name or folder. With `null`, seeds snap to proposals."""
+    prompts: int = Field(24, ge=1)
+    """The most points per class and window at which the segmenter is asked for masks."""
+    keep: Share = 0.6
+    """Seeds score at least this share of the best of their class in their image."""
+    margin: float = Field(0.07, ge=0, le=1)
+    """Masks' boxes grow by this share on each side, because people draw boxes loosely."""
+
+
+class PseudoParams(Section):
+    gamma: Share = 0.7
+    """Detections that score higher become pseudo-labels."""
