@@ -179,6 +179,7 @@ DETECT = [
 SCENE_WEIGHTS, SCENE_LOG, BANK, SCORES = _in(
     "train/weights.safetensors", "train/log.csv", "bank.safetensors", "scores.parquet"
 )
+PLAIN_SCORES = "artifacts/scores_without_bank.parquet"
 LISTED = [IMAGES, RADIOMETRY, TAGS]
 
 CLASSIFY = [
@@ -208,14 +209,14 @@ CLASSIFY = [
         "gpu",
         reads=[*LISTED, SCENE_WEIGHTS, BANK],
         params=["backbone", "model", "predict", "bank", "runtime"],
-        writes=[SCORES],
+        writes=[SCORES, PLAIN_SCORES],
         module="scene_predict",
         pixels=True,
     ),
     Step(
         "evaluate",
         "cpu",
-        reads=[IMAGES, TAGS, SCORES],
+        reads=[IMAGES, TAGS, SCORES, PLAIN_SCORES],
         params=["groups"],
         writes=[],
         metrics=["metrics.json"],
@@ -235,8 +236,8 @@ CLASSIFY = [
     Step(
         "report",
         "local",
-        reads=[*LISTED, SCORES, SCENE_LOG, "metrics.json", "model"],
-        params=["runtime"],
+        reads=[*LISTED, SCORES, SCENE_LOG, SCENE_WEIGHTS, BANK, "metrics.json", "model"],
+        params=_all_but(SceneParams, "data"),
         writes=["report.html"],
         module="scene_report",
         pixels=True,

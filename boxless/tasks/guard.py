@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from boxless.core.errors import RunError
-from boxless.core.files import file_digest
+from boxless.data.sources import image_digest
 from boxless.tasks.project import Image
 
 
-def edited(what: object) -> RunError:
-    return RunError(f"{what} changed during the run, so this step's result was dropped; run again")
+class InputEdited(RunError):
+    def __init__(self, what: object) -> None:
+        super().__init__(f"{what} changed during the run, so this step's result was dropped; run again")
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:
@@ -27,10 +28,12 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 @contextmanager
 def unchanged_files(paths: Iterable[Path]) -> Iterator[None]:
     before = {path: _stamp(path) for path in paths}
-    yield
-    for path, stamp in before.items():
-        if _stamp(path) != stamp:
-            raise edited(path)
+    try:
+        yield
+    finally:  # an edit also explains whatever else went wrong
+        for path, stamp in before.items():
+            if _stamp(path) != stamp:
+                raise InputEdited(path)
 
 
 @contextmanager
@@ -38,6 +41,6 @@ def unchanged_images(images: Sequence[Image]) -> Iterator[None]:
     """The images are those that `prepare` listed, from before the block until after it."""
     with unchanged_files(image.path for image in images):
         for image in images:
-            if not image.path.is_file() or file_digest(image.path) != image.digest:
-                raise edited(image.path)
+            if not image.path.is_file() or image_digest(image.path) != image.digest:
+                raise InputEdited(image.path)
         yield

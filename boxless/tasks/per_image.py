@@ -10,18 +10,23 @@ from pathlib import Path
 
 from boxless.core.files import atomic
 from boxless.core.params import Params
-from boxless.core.progress import say, track
+from boxless.core.progress import Item, say, track
 from boxless.tasks.fingerprint import code_fingerprint, fingerprint
 from boxless.tasks.guard import unchanged_images
 from boxless.tasks.project import Image, Project
 from boxless.tasks.shared import Shared
 
 STORE = Path(".boxless", "store")
-SHARD = "BOXLESS_SHARD"  # "1/4" computes the second quarter of the images, and no output
+SHARD = "BOXLESS_SHARD"  # "2/4" computes the second quarter of the images, and no output
 
 
 class ShardDone(Exception):
     """Ends a step that was started for one shard, once its images are in the store."""
+
+
+def in_shard(image: Image, shard: str | None) -> bool:
+    index, count = map(int, (shard or "1/1").split("/"))
+    return int(image.digest, 16) % count == index - 1
 
 
 def per_image(
@@ -45,10 +50,9 @@ def per_image(
         folder / (fingerprint(image.digest, key(image) if callable(key) else key, code) + suffix)
         for image in images
     ]
-    wanted = dict(zip(paths, images, strict=True))  # copies of one image are computed once
-    if SHARD in os.environ:
-        index, count = map(int, os.environ[SHARD].split("/"))
-        wanted = dict(list(wanted.items())[index::count])
+    shard = os.environ.get(SHARD)
+    # Copies of one image have one path, so they are computed once.
+    wanted = {path: image for path, image in zip(paths, images, strict=True) if in_shard(image, shard)}
     shared = Shared.from_environment()
     elsewhere = shared.names(f"store/{name}") if shared else set()
 
@@ -66,21 +70,21 @@ def per_image(
     reused = len(wanted) - len(missing)
     resuming = f"; resuming with {reused} from {STORE / name}" if reused else ""
     say(f"{name}: computing {len(missing)} of {len(wanted)} images{resuming}")
-    _run(provide, missing, name, threads)
+    run_each(provide, missing, name, threads)
     if shared:
         to_send = [path for path in wanted.keys() - missing if path.name not in elsewhere]
-        to_fetch = [] if SHARD in os.environ else [path for path in wanted if not path.exists()]
-        _run(provide, to_send + to_fetch, f"{name}, copying", threads=8)
-    if SHARD in os.environ:
+        to_fetch = [] if shard else [path for path in wanted if not path.exists()]
+        run_each(provide, to_send + to_fetch, f"{name}, copying", threads=8)
+    if shard:
         raise ShardDone
     return paths
 
 
-def _run(work: Callable[[Path], None], paths: list[Path], name: str, threads: int) -> None:
+def run_each(work: Callable[[Item], None], items: Sequence[Item], name: str, threads: int) -> None:
     # One thread means the caller's own, which keeps torch's no_grad and autocast in force.
     pool = ThreadPoolExecutor(threads)
     try:
-        for _ in track(map(work, paths) if threads == 1 else pool.map(work, paths), name, len(paths)):
+        for _ in track(map(work, items) if threads == 1 else pool.map(work, items), name, len(items)):
             pass
     finally:
         pool.shutdown(cancel_futures=True)

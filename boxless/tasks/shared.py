@@ -11,6 +11,7 @@ from typing import Any, Self
 from boxless.core.files import atomic
 
 VARIABLE = "BOXLESS_SHARED"  # how a worker tells its steps
+FETCHED = ".boxless/images"  # a worker's copies of the images, each in a folder named by its digest
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,18 @@ class Shared:
         with atomic(target) as draft:
             self._files.get_file(self._at(name), str(draft))
 
+    def write(self, name: str, text: str) -> None:
+        self._files.pipe_file(self._at(name), text.encode())
+
+    def read(self, name: str) -> str | None:
+        try:
+            return str(self._files.cat_file(self._at(name)).decode())
+        except FileNotFoundError:
+            return None
+
     def remove(self, folder: str) -> None:
-        for name in self.names(folder):
-            self._files.rm_file(self._at(f"{folder}/{name}"))
+        if "://" in self.url:
+            for name in self.names(folder):
+                self._files.rm_file(self._at(f"{folder}/{name}"))
+        else:
+            shutil.rmtree(self._at(folder), ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Running steps on Prefect workers, which share nothing with the project but a DVC remote."""

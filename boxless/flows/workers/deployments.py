@@ -1,0 +1,42 @@
+"""A project's two deployments, served from the machine that holds the project."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+
+from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.runner import Runner
+
+from boxless.core.progress import say
+from boxless.flows.entrypoints import pipeline, stage
+from boxless.flows.folder import project_params
+from boxless.flows.form import DETECTOR_ONLY
+from boxless.flows.workers.pools import register_pools
+from boxless.flows.workers.start import PROJECT
+from boxless.flows.workers.storage import shared_storage
+from boxless.tasks.nodes import nodes
+
+
+def serve_deployments(name: str) -> None:
+    root = Path(os.environ[PROJECT])
+    params = project_params(root)
+    name = re.sub(r"[^\w.-]+", "-", name)
+    register_pools()
+    # Schedules stay on when this stops, so that they go on after a restart.
+    runner = Runner(name=name, pause_on_shutdown=False, query_seconds=2)
+    for each in (pipeline, stage):
+        deployment = RunnerDeployment.from_flow(each, name=name, entrypoint_type=EntrypointType.MODULE_PATH)
+        form = deployment._parameter_openapi_schema  # Prefect has no public way to offer a list of choices
+        if each is stage:
+            form.properties["step"]["enum"] = [node.name for node in nodes(params)]
+        if params.task != "detect":
+            for field in DETECTOR_ONLY:
+                del form.definitions["Overrides"]["properties"][field]
+        runner.add_deployment(deployment)
+    url = os.environ["PREFECT_API_URL"]
+    say(f"Deployments:    {pipeline.name}/{name} and {stage.name}/{name}")
+    say(f"Shared storage: {shared_storage(root).url}")
+    say(f"Start workers:  PREFECT_API_URL={url} boxless worker --pool cpu   (and --pool gpu)")
+    say(f"Serving the UI at {url.removesuffix('/api')}; Ctrl-C stops it.")
+    asyncio.run(runner.start())

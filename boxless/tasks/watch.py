@@ -1,0 +1,128 @@
+"""Shows DVC the user's files, wherever they lie, and nothing else that lies beside them.
+
+dvc.yaml names fixed places. `data` is a link to the dataset's folder, narrowed by .dvcignore.
+DVC follows no link below that, so each file that it cannot reach from there has a link of its own.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from boxless.core.files import write_text
+from boxless.core.params import Params
+from boxless.tasks.fingerprint import fingerprint
+from boxless.tasks.graph import DATA, WATCHED
+from boxless.tasks.nodes import Node
+
+EXTRAS = ("boxes", "anchors", "proposals")
+KEEP = ".keep"  # DVC warns of an empty folder
+HEADING, FOOTER = "# Written by boxless from here", "# to here"
+
+
+def link(path: Path, target: Path) -> None:
+    if path.is_symlink() and path.readlink() == target:
+        return
+    _remove(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+
+
+def link_files(folder: Path, files: dict[str, Path]) -> None:
+    """Make `folder` hold these links and no others."""
+    if folder.is_symlink():
+        folder.unlink()
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / KEEP).exists():
+        (folder / KEEP).touch()
+    for stale in {path.name for path in folder.iterdir()} - {KEEP, *files}:
+        (folder / stale).unlink()
+    for name, file in files.items():
+        link(folder / name, file)
+
+
+def _from_watched(path: str, depth: int) -> Path:
+    """A parameter's path as a link must spell it. A relative one survives moving the project."""
+    return Path(*[".."] * depth, path)
+
+
+def watch_extras(root: Path, params: Params) -> None:
+    """Link what data.boxes, data.anchors and data.proposals name, and drop links to deleted files."""
+    for role in EXTRAS:
+        place, given = root / WATCHED / role, getattr(params.data, role)
+        if given and (root / given).is_dir():
+            link(place, _from_watched(given, 2))
+            continue
+        path = root / (given or "")
+        beside = path.parent.iterdir() if path.is_file() else []  # a shapefile is several files
+        names = [file.name for file in beside if file.stem == path.stem and file.is_file()]
+        link_files(place, {name: _from_watched(given, 3).with_name(name) for name in names})
+    elsewhere = root / WATCHED / "elsewhere"
+    links = [path for path in elsewhere.glob("*") if path.is_symlink()]
+    link_files(elsewhere, {path.name: path.readlink() for path in links if path.exists()})
+
+
+def watch_dataset(root: Path, params: Params) -> None:
+    source, data = root / params.data.source, root / DATA
+
+    @cache
+    def is_reached(folder: Path) -> bool:
+        return folder == data or (
+            folder.is_relative_to(data)
+            and folder.name != ".."
+            and not folder.is_symlink()
+            and is_reached(folder.parent)
+        )
+
+    files = _dataset_files(source)
+    reached = [file.relative_to(data) for file in files if is_reached(file.parent)]
+    others = [_spelling(file, root) for file in files if not is_reached(file.parent)]
+    link_files(root / WATCHED / "elsewhere", {fingerprint(path): _from_watched(path, 3) for path in others})
+    # A table names its files. In a dataset folder a new file counts too, so nothing is hidden.
+    _write_ignored(root, [] if source == data else _all_but(reached))
+
+
+def _spelling(file: Path, root: Path) -> str:
+    return str(file.relative_to(root) if file.is_relative_to(root) else file)
+
+
+def _dataset_files(source: Path) -> list[Path]:
+    from boxless.data.datasets import dataset_files
+
+    return [file for file in dataset_files(source)[1] if file.is_file()]
+
+
+def _all_but(files: Iterable[Path]) -> list[str]:
+    """Patterns that hide what lies in `data` except the folders, and the kinds of file, in use."""
+    kept = {f"{file.parts[0]}/" if len(file.parts) > 1 else f"*{file.suffix}" for file in files}
+    plain = {re.sub(r"[^\w.*/-]", "?", pattern) for pattern in kept}
+    return [f"/{DATA}/*", *(f"!/{DATA}/{pattern}" for pattern in sorted(plain))]
+
+
+def _write_ignored(root: Path, patterns: list[str]) -> None:
+    path = root / ".dvcignore"
+    before = path.read_text(encoding="utf-8") if path.exists() else ""
+    theirs = re.sub(f"{HEADING}\n.*?{FOOTER}\n", "", before, flags=re.DOTALL)
+    text = "\n".join([HEADING, "__pycache__/", ".draft-*", *patterns, FOOTER, theirs])
+    if text != before:
+        write_text(text, path)
+
+
+def input_files(root: Path, node: Node, params: Params) -> list[Path]:
+    """The user's files and the artifacts that a step reads."""
+    files = _dataset_files(root / params.data.source) if DATA in node.deps else []
+    for dep in node.deps:
+        path = root / dep
+        if dep.startswith(WATCHED):
+            files += [Path(folder, name) for folder, _, names in os.walk(path) for name in names]
+        elif path.is_file():
+            files.append(path)
+    return files
