@@ -27,7 +27,7 @@ def check(
 
     if data.is_dir() and is_project(data):
         data = data / "params.yaml"
-    is_params = data.suffix.lower() in (".yaml", ".yml")
+    is_params = data.suffix.lower() in (".yaml", ".yml") and data.stem != "data"  # that one is YOLO's
     params = read_params(data) if is_params else validate({"data": {"source": str(data)}}, "DATA")
     params = apply_overrides(params, overrides or ())
     reading = params.data.model_copy(update={"boxes": str(boxes.absolute())}) if boxes else params.data

@@ -91,7 +91,8 @@ def _decoded_header(path: Path) -> Header:
         source.read((source.count,), (width - 1, height - 1, 1, 1))  # a cut file loses its last block
         footprint = None
         if source.transform:
-            corners = [source.transform * (x, y) for x in (0, width) for y in (0, height)]
+            corners = [(x, y) for x in (0, width) for y in (0, height)]
+            source.transform.itransform(corners)
             (west, south), (east, north) = np.min(corners, axis=0), np.max(corners, axis=0)
             footprint = Footprint(source.crs.wkt if source.crs else "", (west, south, east, north))
         guessed = source.count > 3 and "red" not in getattr(source, "roles", ["red"])

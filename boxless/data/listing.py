@@ -10,6 +10,7 @@ from typing import NamedTuple
 from boxless.core.errors import DatasetError
 
 Size = tuple[int, int]  # width, height
+DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,234 could mean two things
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -80,7 +81,7 @@ def folded(text: str) -> str:
 
 def number(value: object, place: str, what: str) -> float:
     text = str(value).strip()
-    if re.fullmatch(r"-?\d+,(\d{1,2}|\d{4,})", text):  # a decimal comma; 1,234 could mean two things
+    if "," in text and DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     try:
         if math.isfinite(result := float(text)):

@@ -1,13 +1,15 @@
 """Which image a name means, when it is written with or without its suffix and folders."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from boxless.core.errors import DatasetError
 from boxless.data.folders import is_image, suffix_of
+from boxless.data.listing import SPLIT_WORDS
 
 
 class _Name(NamedTuple):
@@ -22,6 +24,13 @@ def _parse(name: str) -> _Name:
     return _Name(
         tuple(part for part in text.removesuffix(suffix).split("/") if part not in ("", ".")), suffix
     )
+
+
+@lru_cache(maxsize=1024)
+def split_in(path: str) -> str | None:
+    """From `images/val`, `JPEGImages-test` or `instances_train2017.json`; the innermost word counts."""
+    words = [word for word in re.findall("[a-z]+", path.lower()) if word in SPLIT_WORDS]
+    return SPLIT_WORDS[words[-1]] if words else None
 
 
 class NameIndex:
@@ -74,19 +83,25 @@ def ambiguous(place: str, name: str, found: list[str]) -> str:
     return f"{place}: {name!r} could mean {choices}; write its folder and suffix, or rename one"
 
 
+def _in_other_splits(first: str, second: str) -> bool:
+    """Datasets often number each split from 1, so test/7.jpg is never train/7.jpg."""
+    splits = {split_in(name.rpartition("/")[0]) for name in (first, second)}
+    return len(splits) == 2 and None not in splits
+
+
 def match_names(names: Iterable[str], known: Iterable[str], place: str = "image names") -> dict[str, str]:
     """Pair two lists of the same images, whose folders and suffixes may differ. Unpaired are left out."""
     index, problems = NameIndex(known), []
     claims = defaultdict(list)
     for name in dict.fromkeys(names):
-        found = index.find(name, loose=True)
+        found = [each for each in index.find(name, loose=True) if not _in_other_splits(name, each)]
         if len(found) > 1:
             problems.append(ambiguous(place, name, found))
         elif found:
             claims[found[0]].append(name)
     pairs = {}
     for target, rivals in claims.items():
-        if len(rivals) > 1:  # train/1.jpg and test/1.jpg are two images: only the closer one is the target
+        if len(rivals) > 1:  # a/1.jpg and b/1.jpg are two images: only the closer one is the target
             rivals = NameIndex(rivals).find(target, loose=True)
         if len(rivals) > 1:
             problems.append(ambiguous(place, target, rivals))

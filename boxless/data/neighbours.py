@@ -21,7 +21,7 @@ def touching_pairs(footprints: Sequence[Footprint | None]) -> Ints:
             by_crs[footprint.crs][index] = footprint.bounds
     pairs = [np.zeros((2, 0), np.int64)]
     for tiles in by_crs.values():
-        indices, bounds = np.array(list(tiles)), np.array(list(tiles.values()))
+        indices, bounds = np.array(list(tiles)), np.array(list(tiles.values()), float)
         sides = (bounds[:, 2:] - bounds[:, :2]).max(axis=1)
         bounds += GAP / 2 * sides[:, None] * (-1, -1, 1, 1)
         cell = 4 * max(np.median(sides), sides.max() / CELLS_ACROSS_LARGEST) or 1

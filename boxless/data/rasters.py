@@ -85,8 +85,8 @@ def adapt_radiometry(radiometry: Radiometry, sources: Iterable[Path | Values]) -
         with suppress(DatasetError):
             samples.append(sample_values([source], radiometry.bands))
     values = np.concatenate(samples)
-    middle = np.median(values, axis=0) if len(values) else np.nan
-    if radiometry.dtype != "uint8" and np.all((middle > radiometry.low) & (middle < radiometry.high)):
+    middle = np.median(to_pixels(values[None], radiometry)) if len(values) else 0
+    if radiometry.dtype != "uint8" and 0 < middle < 255:
         adapted = radiometry.model_copy(update={"dtype": dtype})  # the same units in another type
     else:
         adapted = fit_stretch(values, dtype, radiometry.bands)

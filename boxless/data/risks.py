@@ -63,6 +63,8 @@ def _inseparable(shown: dict[str, set[str]], count: int) -> Iterator[str]:
         elif len(min(its, others, key=len)) >= FEW_IMAGES and (its < others or others < its):
             inner, outer = (first, second) if its < others else (second, first)
             yield f"{inner!r} never occurs without {outer!r} and may be taken for it; add images of it alone"
+    if set(shown) == {"0", "1"}:
+        yield "the classes are '0' and '1'; if they mean absent and present, name the column after the class"
     for tag, images in shown.items():
         if len(images) == count:
             yield f"every training image is tagged {tag!r}, so it cannot be learnt; add images without it"

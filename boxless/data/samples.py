@@ -1,6 +1,7 @@
 """A dataset once it is read and checked."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from boxless.data.headers import Header
@@ -25,15 +26,15 @@ class Dataset:
     unlisted: list[str]  # images with no row or annotation, which are left out
     notes: list[str]
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         return sorted({tag for sample in self.samples if sample.split == "train" for tag in sample.tags})
 
-    @property
+    @cached_property
     def scored_split(self) -> str | None:
         present = {sample.split for sample in self.samples}
         return next((split for split in ("test", "val") if split in present), None)
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, Size]:
         return {sample.name: (sample.header.width, sample.header.height) for sample in self.samples}

@@ -98,7 +98,7 @@ class GdalSource:
         if self.crs is None or self.transform is None:
             return None
         side = math.sqrt(abs(self.transform.determinant))
-        _, north = self.transform * (self.width / 2, self.height / 2)
+        north = self.transform.f + (self.transform.d * self.width + self.transform.e * self.height) / 2
         if self.crs.is_geographic:
             return math.radians(side) * EARTH_RADIUS * math.sqrt(abs(math.cos(math.radians(north))))
         if not self.crs.is_projected:

@@ -1,6 +1,6 @@
 """Where the data is and how it is read. Relative paths start at the project folder."""
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
 from boxless.core.params.common import Section
 
@@ -20,3 +20,10 @@ class DataParams(Section):
     """The share of images held out when the data has no split of its own."""
     split_seed: int = Field(0, ge=0)
     """Seed of that split."""
+
+    @field_validator("bands")
+    @classmethod
+    def _grey_or_colour(cls, bands: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if bands is not None and len(bands) not in (1, 3):
+            raise ValueError("list one band, or three as red, green and blue, such as [3, 2, 1]")
+        return bands

@@ -15,7 +15,9 @@ def _columns(sheet: Sheet, *choices: tuple[str, ...]) -> list[int]:
 
 
 def has_boxes(sheet: Sheet) -> bool:
-    return bool(_columns(sheet, *CORNERS, *CORNERS_END))
+    """Beside a `tags` column, or with no label at all, corners are those of the tile on the ground."""
+    is_labelled = sheet.column(*LABEL) is not None and sheet.column("tags") is None
+    return is_labelled and bool(_columns(sheet, *CORNERS, *CORNERS_END))
 
 
 def read_boxes(sheet: Sheet, findings: Findings, points: bool) -> list[Entry]:

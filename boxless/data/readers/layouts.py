@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from boxless.data.findings import Findings
 from boxless.data.folders import is_image, suffix_of
 from boxless.data.listing import SPLIT_WORDS, Entry, Listing, clean
-from boxless.data.names import NameIndex, ambiguous
+from boxless.data.names import NameIndex, ambiguous, split_in
 from boxless.data.readers import coco, lines, voc
-from boxless.data.readers.declared_splits import declare_splits, is_split_list, split_in
+from boxless.data.readers.declared_splits import declare_splits, is_split_list
 
 # Folders of pictures that are named like the images but are not the images.
 MASKS = re.compile(r"(^|/)(segmentation\w*|landmask|masks?)/", re.IGNORECASE)
@@ -98,8 +98,11 @@ def read_layout(layout: Layout, root: Path, files: list[str], findings: Findings
             listing.entries.append(entry)
             with findings.collecting():
                 read(root / name, entry, findings)
-    _find_images(listing, findings)
-    declare_splits(listing, files, findings)
+    # NWPU v1's negative images have no annotation, and reuse the numbers of the positive ones.
+    negatives = {name for name in images if layout.name == "NWPU v1" and "negative" in name.lower()}
+    _find_images(listing, negatives, findings)
+    listing.entries += [Entry(name, str(root / name), image=name, boxes=[]) for name in sorted(negatives)]
+    declare_splits(listing, files, negatives, findings)
     return listing
 
 
@@ -124,24 +127,20 @@ def _file_reader(
     return voc.read_voc if listing.layout == "VOC" else voc.read_hrsc
 
 
-def _find_images(listing: Listing, findings: Findings) -> None:
-    # NWPU v1's negative images have no annotation, and reuse the numbers of the positive ones.
-    negatives = {
-        name for name in listing.images if listing.layout == "NWPU v1" and "negative" in name.lower()
-    }
+def _find_images(listing: Listing, negatives: set[str], findings: Findings) -> None:
     index = NameIndex(name for name in listing.images if name not in negatives)
+    owners: dict[str, Entry] = {}
     for entry in listing.entries:
         found = index.find(entry.name, loose=True) or index.find(entry.other_name or "", loose=True)
         if len(found) > 1 and entry.other_name:
             found = NameIndex(found).find(entry.other_name, loose=True) or found
         if len(found) > 1 and entry.split:
             found = [name for name in found if split_in(name.rpartition("/")[0]) == entry.split] or found
+        entry.image = found[0] if found else None
         if len(found) > 1:
             findings.problems.append(ambiguous(entry.place, entry.name, found))
-        entry.image = found[0] if found else None
-    listing.entries += [
-        Entry(name, str(listing.root / name), image=name, boxes=[]) for name in sorted(negatives)
-    ]
+        elif found and (owner := owners.setdefault(found[0], entry)).name != entry.name:
+            findings.problems.append(f"{entry.place} and {owner.place} both annotate {found[0]}; keep one")
 
 
 def class_folders(root: Path, files: list[str]) -> Listing | None:
