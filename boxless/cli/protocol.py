@@ -1,3 +1,30 @@
+"""`protocol`: the scene paper's comparison."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from boxless.cli.pipeline import Out, Settings
+
 commands = typer.Typer()
+
+
+@commands.command()
+def protocol(
+    data: Annotated[Path, typer.Argument(help="A folder with one folder of images per class.")],
+    out: Out,
+    preset: Annotated[str, typer.Option(help="A classifier's preset, such as dwsl-resnet18.")] = "scenes",
+    settings: Settings = None,
+    splits: Annotated[int, typer.Option(min=1, help="How many seeded 50% splits.")] = 3,
+    network: Annotated[
+        list[str] | None,
+        typer.Option(help="`baseline`, `top` (DWSL with M = 0) or `dwsl`. Repeatable; by default all three."),
+    ] = None,
+    bank: Annotated[bool, typer.Option(help="Also score each network with the object bank.")] = True,
+) -> None:
+    """Compare scene classifiers over seeded 50% splits, as the DWSL paper does."""
+    from boxless.flows.protocol import NETWORKS, run_protocol
+
+    print(run_protocol(data, out, preset, settings or [], splits, network or NETWORKS, bank))
+    print(f"Tables:  {out / 'protocol.md'}\nFigures: {out / 'protocol.json'}")

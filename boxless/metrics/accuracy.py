@@ -1,6 +1,7 @@
 """Accuracy of a classifier, overall and by class or group of classes, from 0 to 100."""
 
 from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
@@ -31,4 +32,25 @@ def accuracies(
         **among(set(classes)),
         "classes": {name: among([name]) for name in classes},
         "groups": {group: among(names) for group, names in groups.items()},
+    }
+
+
+def over_splits(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Several splits' `accuracies` and `confusion` as means, sample deviations and summed counts."""
+
+    def mean(entries: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
+        values = [entry["accuracy"] for entry in entries if entry["accuracy"] is not None]
+        return {
+            "accuracy": fmean(values) if values else None,
+            "spread": stdev(values) if len(values) > 1 else None,
+        }
+
+    return {
+        **mean(runs),
+        "splits": [run["accuracy"] for run in runs],
+        **{
+            key: {name: mean([run[key][name] for run in runs]) for name in runs[0][key]}
+            for key in ("classes", "groups")
+        },
+        "confusion": np.sum([run["confusion"] for run in runs], axis=0).tolist(),
     }
