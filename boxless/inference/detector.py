@@ -1,5 +1,6 @@
 """A trained detector that works from pixels."""
 
+import torch
 from torch import Tensor
 
 from boxless.core.params import DetectParams
@@ -21,18 +22,26 @@ class ImageDetector:
         if not isinstance(card.params, DetectParams):
             raise TypeError("this model is not a detector")
         self.params, self.compute = card.params, compute
-        self.block = max(card.largest_side, round(BLOCK / self.params.scale))
-        self.backbone = Backbone(self.params.backbone, pretrained=False)
-        self.detector = Detector(self.params, len(card.classes), self.backbone.channels)
-        self.backbone.load_state_dict(
-            {k.removeprefix(FROZEN): v for k, v in weights.items() if k.startswith(FROZEN)}
+        # A model that resizes its input must get windows of the size that it trained on.
+        self.block = max(
+            card.largest_side, 0 if self.params.predict.sizes else round(BLOCK / self.params.scale)
         )
+        self.frozen = None
+        if not self.params.backbone.tuned_blocks:
+            self.frozen = Backbone(self.params.backbone, pretrained=False)
+            self.frozen.load_state_dict(
+                {k.removeprefix(FROZEN): v for k, v in weights.items() if k.startswith(FROZEN)}
+            )
+            self.frozen.to(compute.device).eval()
+        self.detector = Detector(self.params, len(card.classes), self.frozen.channels if self.frozen else 0)
         self.detector.load_state_dict({k: v for k, v in weights.items() if not k.startswith(FROZEN)})
-        self.backbone.to(compute.device).eval()
         self.detector.to(compute.device).eval()
 
     def __call__(self, pixels: Pixels) -> Detections:
         """`pixels` are already enlarged by the model's `scale`, and so are the boxes."""
-        features = frozen_features(self.backbone, pixels, self.params.features, self.compute)
-        proposals = selective_search(pixels, self.params.proposals)
-        return predict(self.detector, features, proposals, (pixels.shape[1], pixels.shape[0])).detections
+        if self.frozen:
+            inputs = frozen_features(self.frozen, pixels, self.params.features, self.compute)
+        else:
+            inputs = torch.tensor(pixels)
+        proposals, size = selective_search(pixels, self.params.proposals), (pixels.shape[1], pixels.shape[0])
+        return predict(self.detector, inputs, proposals, size, self.compute).detections

@@ -1,6 +1,7 @@
-"""From a feature map and its proposals to detections: the same for cached maps and for new images."""
+"""From an image's inputs and its proposals to detections: the same for cached maps and for new images."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,11 @@ from torch import Tensor
 
 from boxless.core.records import Detections, Floats
 from boxless.kernels.boxes import nms
-from boxless.models.detector import Detector
+from boxless.kernels.geometry import Size, box_factors, flip_boxes, input_size, resize_pixels
+from boxless.models.detector import BoxOutputs, Detector, Maps
+from boxless.models.device import Compute
 from boxless.models.heads import edge_scales
-from boxless.models.heatmap import tag_logits
 
-LEAST_SCORE = 0.005
 BOXES_AT_ONCE = {"cpu": 256, "cuda": 16384}  # on a CPU, what stays in the cache
 
 
@@ -23,29 +24,96 @@ class Prediction:
     tag_scores: Floats  # [C]
 
 
-def cells_per_pixel(features: Tensor, size: tuple[int, int]) -> Floats:
+def cells_per_pixel(features: Tensor, size: Size) -> Floats:
     """The factors that take a box on an image of `size` (width, height) to its [h, w, D] map."""
-    return np.tile(np.divide(features.shape[1::-1], size), 2).astype(np.float32)
+    return box_factors(size, (features.shape[1], features.shape[0]))
 
 
 @torch.no_grad()
-def predict(detector: Detector, features: Tensor, proposals: Floats, size: tuple[int, int]) -> Prediction:
-    """Boxes come and go in the pixels of an image of `size`. Runs in float32, which is cheap here."""
-    params, to_cells = detector.params, cells_per_pixel(features, size)
-    tag_scores = tag_logits(detector.heatmap(features), params.heatmap.top_k).sigmoid()
-    table = detector.table(features)
-    found = []
-    for boxes in (
-        torch.from_numpy(proposals * to_cells).to(features.device).split(BOXES_AT_ONCE[features.device.type])
-    ):
-        outputs = detector.heads(detector.pool(table, boxes))
-        scores = (outputs.logits.softmax(1)[:, :-1] * tag_scores.sqrt()).cpu().numpy()
-        moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells
-        rows, labels = np.nonzero(scores >= LEAST_SCORE)
-        found.append(Detections(moved[rows].clip(0, np.float32(size * 2)), scores[rows, labels], labels))
-    joined = Detections.join(found)
-    joined = joined[(joined.boxes[:, 2:] > joined.boxes[:, :2]).all(1)]
+def predict(
+    detector: Detector, inputs: Tensor, proposals: Floats, size: Size, compute: Compute
+) -> Prediction:
+    """`inputs` is a cached map or, for a tuned backbone, pixels. Boxes are on an image of `size`."""
+    params = detector.params
+    if params.predict.proposals == "rebuilt":
+        rebuilt = rebuilt_proposals(detector, inputs, proposals, size, compute)
+        proposals = rebuilt if len(rebuilt) else np.array([[0, 0, *size]], np.float32)
+    boxes, scores, tag_scores = score_proposals(detector, inputs, proposals, size, compute)
+    scores = scores * tag_scores**params.predict.tag_power
+    rows, labels = np.nonzero(scores >= params.predict.least_score)
+    found = Detections(boxes[rows].clip(0, np.float32(size * 2)), scores[rows, labels], labels)
+    found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)]
     windows = math.prod(size) * (params.features.zoom / params.features.window) ** 2
     limit = round(params.predict.max_boxes * max(1, windows))
-    kept = nms(joined.boxes, joined.scores, params.predict.nms, joined.labels, limit=limit)
-    return Prediction(joined[kept], tag_scores.cpu().numpy())
+    kept = nms(found.boxes, found.scores, params.predict.nms, found.labels, limit=limit)
+    return Prediction(found[kept], tag_scores)
+
+
+@torch.no_grad()
+def score_proposals(
+    detector: Detector, inputs: Tensor, proposals: Floats, size: Size, compute: Compute
+) -> tuple[Floats, Floats, Floats]:
+    """The regressed boxes, their [R, C] scores and the [C] tag scores: means over heads, sizes and flips."""
+    views = []
+    with _precision(detector, compute):
+        for maps, flipped in _views(detector, inputs, compute):
+            to_cells = cells_per_pixel(maps.features, size)
+            cells = (flip_boxes(proposals, size) if flipped else proposals) * to_cells
+            boxes = torch.from_numpy(cells).to(compute.device)
+            outputs = _outputs(detector, maps, boxes, embeddings=False)
+            if detector.params.model.refinements:
+                scores = outputs.logits.softmax(2).mean(1)[:, :-1]
+            else:
+                scores = detector.mil_scores(maps, boxes, outputs.streams)
+            moved = proposals
+            if detector.heads.regress:
+                moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells
+                moved = flip_boxes(moved, size) if flipped else moved
+            views.append(
+                (moved, scores.cpu().numpy(), detector.tag_scores(maps, outputs.streams).cpu().numpy())
+            )
+    moved, mean_scores, tag_scores = (np.mean(each, axis=0) for each in zip(*views, strict=True))
+    return moved, mean_scores, tag_scores
+
+
+@torch.no_grad()
+def rebuilt_proposals(
+    detector: Detector, inputs: Tensor, proposals: Floats, size: Size, compute: Compute
+) -> Floats:
+    """IPR's proposals on the first view. No tags are known, so every class that passes `ipr.psi` clusters."""
+    with _precision(detector, compute):
+        maps, _ = next(_views(detector, inputs, compute))
+        to_cells = cells_per_pixel(maps.features, size)
+        boxes = torch.from_numpy(proposals * to_cells).to(compute.device)
+        outputs = _outputs(detector, maps, boxes, embeddings=True)
+        classes = torch.arange(detector.class_count, device=compute.device)
+        scores = detector.mil_scores(maps, boxes, outputs.streams)
+        clusters = detector.cluster(boxes, outputs.embeddings, scores, classes)
+        return detector.rebuild(maps, proposals * to_cells, clusters, classes) / to_cells
+
+
+def _precision(detector: Detector, compute: Compute) -> torch.autocast:
+    """Heads on cached features run in float32, which is cheap there."""
+    return Compute(compute.device, compute.bf16 and detector.backbone is not None).autocast()
+
+
+def _views(detector: Detector, inputs: Tensor, compute: Compute) -> Iterator[tuple[Maps, bool]]:
+    """The maps of each test-time view, and whether it is mirrored."""
+    params = detector.params.predict
+    for shorter in params.sizes or [None]:
+        sized = inputs
+        if detector.backbone:
+            size = input_size((inputs.shape[1], inputs.shape[0]), shorter, detector.backbone.stride)
+            sized = torch.from_numpy(resize_pixels(inputs.numpy(), size))
+        sized = sized.to(compute.device)
+        yield detector.read(sized), False
+        if params.flip:
+            yield detector.read(sized.flip(1)), True
+
+
+def _outputs(detector: Detector, maps: Maps, boxes: Tensor, embeddings: bool) -> BoxOutputs:
+    parts = []
+    for some in boxes.split(BOXES_AT_ONCE[boxes.device.type]):
+        part: BoxOutputs = detector([maps], [some])
+        parts.append(part if embeddings else part._replace(embeddings=some))  # they are most of the memory
+    return BoxOutputs(*map(torch.cat, zip(*parts, strict=True)))

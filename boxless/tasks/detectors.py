@@ -2,13 +2,16 @@
 
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
 
 from boxless.core.params import DetectParams
+from boxless.core.params.detection import START
 from boxless.core.records import Detections, Floats
+from boxless.data.rasters import read_image
 from boxless.data.tables import DETECTIONS, PROPOSALS, detections_by_image, proposals_by_image, read_table
 from boxless.models.detector import Detector
 from boxless.tasks.features import read_features
-from boxless.tasks.project import Project
+from boxless.tasks.project import Image, Project
 
 WEIGHTS, LABELS = "weights.safetensors", "labels.parquet"
 
@@ -16,9 +19,17 @@ WEIGHTS, LABELS = "weights.safetensors", "labels.parquet"
 def load_detector(project: Project[DetectParams], stage: str) -> Detector:
     """The detector as `stage` left it. Parts that have not been trained yet start from the seed."""
     torch.manual_seed(project.params.seed)
-    detector = Detector(project.params, len(project.classes), feature_channels(project))
+    channels = 0 if project.params.backbone.tuned_blocks else feature_channels(project)
+    detector = Detector(project.params, len(project.classes), channels, pretrained=stage == START)
     detector.load_state_dict(detector.state_dict() | load_file(project.artifact(stage, WEIGHTS)))
     return detector.eval()
+
+
+def read_inputs(project: Project[DetectParams], image: Image) -> Tensor:
+    """The cached [h, w, D] map or, for a tuned backbone, the pixels enlarged by `scale`."""
+    if project.params.backbone.tuned_blocks:
+        return torch.from_numpy(read_image(image.path, project.radiometry, project.params.scale))
+    return read_features(project, image)
 
 
 def feature_channels(project: Project[DetectParams]) -> int:

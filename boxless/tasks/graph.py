@@ -124,7 +124,10 @@ DETECT = [
         reads=[IMAGES, RADIOMETRY, TAGS, FEATURES, PROPOSALS, *_of("${item.after}", WEIGHTS, LABELS)],
         params=["seed", *NETWORK, "proposals", "model", "ipr", "pbcl", "stages.${key}"],
         writes=[WEIGHTS],
-        plots={"artifacts/${key}/log.csv": {"x": "step"}, "artifacts/${key}/sizes.csv": {}},
+        plots={
+            "artifacts/${key}/log.csv": {"x": "step"},
+            "artifacts/${key}/sizes.csv": {"template": "bar_horizontal", "x": "percent", "y": "proposals"},
+        },
         per_stage=True,
         pixels=True,
         trains=True,

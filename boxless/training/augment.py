@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 
 from boxless.core.records import Floats, Pixels
-
-Size = tuple[float, float]
+from boxless.kernels.geometry import box_factors, flip_boxes, resize_pixels, scaled_size, turn_boxes
 
 
 @dataclass(frozen=True)
@@ -29,22 +28,6 @@ class View:
         return View(np.ascontiguousarray(pixels), {name: move(boxes) for name, boxes in self.boxes.items()})
 
 
-def flip_boxes(boxes: Floats, size: Size) -> Floats:
-    """Mirror left and right."""
-    x1, y1, x2, y2 = boxes.T
-    return np.stack([size[0] - x2, y1, size[0] - x1, y2], axis=1, dtype=np.float32)
-
-
-def turn_boxes(boxes: Floats, size: Size, turns: int) -> Floats:
-    """`size` is the image's, or the feature map's, before the turns."""
-    width, height = size
-    for _ in range(turns % 4):
-        x1, y1, x2, y2 = boxes.T
-        boxes = np.stack([y1, width - x2, y2, width - x1], axis=1, dtype=np.float32)
-        width, height = height, width
-    return boxes
-
-
 def flip(view: View) -> View:
     return view.moved(view.pixels[:, ::-1], lambda boxes: flip_boxes(boxes, view.size))
 
@@ -54,16 +37,11 @@ def turn(view: View, turns: int) -> View:
 
 
 def resize(view: View, size: tuple[int, int]) -> View:
-    factors = np.tile(np.divide(size, view.size), 2).astype(np.float32)
-    method = cv2.INTER_AREA if factors.max() < 1 else cv2.INTER_LINEAR
-    pixels = np.asarray(cv2.resize(view.pixels, size, interpolation=method), np.uint8)
-    return view.moved(pixels, lambda boxes: boxes * factors)
+    return view.moved(resize_pixels(view.pixels, size), lambda boxes: boxes * box_factors(view.size, size))
 
 
 def rescale(view: View, factor: float, multiple: int = 1) -> View:
-    """Enlarge by about `factor`, to sides that are multiples of `multiple`."""
-    width, height = (max(1, round(side * factor / multiple)) * multiple for side in view.size)
-    return resize(view, (width, height))
+    return resize(view, scaled_size(view.size, factor, multiple))
 
 
 def mosaic(views: Sequence[View], size: tuple[int, int]) -> View:

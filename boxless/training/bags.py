@@ -1,38 +1,83 @@
 """What one image gives to a training step. A bag holds tags and pseudo-labels, never annotated boxes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from boxless.core.params.detection import StageParams
 from boxless.core.records import Bools, Detections, Floats
-from boxless.training.augment import flip_boxes, turn_boxes
+from boxless.kernels.geometry import Size, box_factors, flip_boxes, input_size, turn_boxes
+from boxless.training import augment
+
+MOSAIC_CHANCE = 0.5
+MOSAIC_PROPOSALS = 0.5  # the best share that each image brings; all would make a step four times as dear
 
 
 @dataclass(frozen=True)
 class Bag:
     image: str
-    features: Tensor  # [h, w, D]
-    proposals: Floats  # [R, 4] in cells
+    inputs: Tensor  # a cached [h, w, D] map, or [H, W, 3] pixels
+    proposals: Floats  # [R, 4]
     tags: Bools  # [C]
-    labels: Detections  # seeds or pseudo-labels, in cells
+    labels: Detections  # seeds or pseudo-labels
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.features.shape[1], self.features.shape[0]
+    def size(self) -> Size:
+        return self.inputs.shape[1], self.inputs.shape[0]
+
+    def scale_boxes(self, factors: Floats) -> "Bag":
+        labels = replace(self.labels, boxes=self.labels.boxes * factors)
+        return replace(self, proposals=self.proposals * factors, labels=labels)
 
 
 def orient(bag: Bag, flip: bool, turns: int) -> Bag:
-    """Mirror and turn a cached map with its boxes, which costs no pass of the backbone."""
+    """Mirror and turn the inputs with their boxes. For a cached map that costs no pass of the backbone."""
 
     def move(boxes: Floats) -> Floats:
         return turn_boxes(flip_boxes(boxes, bag.size) if flip else boxes, bag.size, turns)
 
-    features = torch.rot90(bag.features.flip(1) if flip else bag.features, turns)
+    inputs = torch.rot90(bag.inputs.flip(1) if flip else bag.inputs, turns)
     labels = replace(bag.labels, boxes=move(bag.labels.boxes))
-    return replace(bag, features=features, proposals=move(bag.proposals), labels=labels)
+    return replace(bag, inputs=inputs, proposals=move(bag.proposals), labels=labels)
 
 
-def random_orientation(bag: Bag, rng: np.random.Generator) -> Bag:
-    return orient(bag, flip=bool(rng.integers(2)), turns=int(rng.integers(4)))
+def random_orientation(bag: Bag, stage: StageParams, rng: np.random.Generator) -> Bag:
+    return orient(bag, flip=bool(rng.integers(2)) and stage.weak, turns=int(rng.integers(4)) * stage.strong)
+
+
+def random_view(
+    bags: Sequence[Bag], stage: StageParams, sizes: Sequence[int], stride: int, rng: np.random.Generator
+) -> Bag:
+    """One bag of pixels, or a mosaic of four, augmented and sized for a backbone. Boxes come out in cells."""
+    if len(bags) > 1:
+        bags = [replace(bag, proposals=bag.proposals[: _share(len(bag.proposals))]) for bag in bags]
+    bags = [random_orientation(bag, stage, rng) for bag in bags]
+    views = [
+        augment.View(
+            bag.inputs.contiguous().numpy(), {"proposals": bag.proposals, "labels": bag.labels.boxes}
+        )
+        for bag in bags
+    ]
+    if stage.strong:
+        views = [augment.jitter(view, rng) for view in views]
+    shorter = sizes[rng.integers(len(sizes)) if stage.weak else len(sizes) // 2] if sizes else None
+    size = input_size(views[0].size, shorter, stride)
+    view = augment.mosaic(views, size) if len(views) > 1 else augment.resize(views[0], size)
+    labels = replace(Detections.join([bag.labels for bag in bags]), boxes=view.boxes["labels"])
+    names, tags = " + ".join(bag.image for bag in bags), np.any([bag.tags for bag in bags], axis=0)
+    bag = Bag(names, torch.from_numpy(view.pixels), view.boxes["proposals"], np.asarray(tags), labels)
+    return bag.scale_boxes(box_factors((stride, stride), (1, 1)))
+
+
+def _share(count: int) -> int:
+    return max(1, round(count * MOSAIC_PROPOSALS))
+
+
+def merge_equal_rois(bag: Bag) -> Bag:
+    """Keep the first of the proposals that max pooling rounds to the same cells."""
+    cells = np.floor(bag.proposals + 0.5).astype(np.uint16, order="C")
+    _, first = np.unique(cells.view(np.uint64), return_index=True)
+    return replace(bag, proposals=bag.proposals[np.sort(first)])

@@ -1,6 +1,6 @@
 """Parameters of a detector. The defaults are the `fast` preset."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,7 @@ from boxless.core.params.schedule import Schedule
 from boxless.core.params.seeds import HeatmapParams, PseudoParams, SeedParams
 
 START = "start"  # the predecessor of the first stage: the heatmap's weights and its seeds
+Side = Annotated[int, Field(ge=32, le=2000)]
 
 
 class FeatureParams(Section):
@@ -25,16 +26,32 @@ class FeatureParams(Section):
 
 
 class ModelParams(Section):
-    mil: Literal["heatmap", "wsddn"] = "heatmap"
-    """The branch that learns from tags."""
+    mil: Literal["heatmap", "wsddn", "contrast"] = "heatmap"
+    """The branch that learns from tags. `contrast` is a linear WSDDN that subtracts a box's surround."""
+    miner: Literal["seeds", "oicr", "pcl"] = "seeds"
+    """What the heads take as objects: the seeds and pseudo-labels, or boxes mined in every step."""
+    refinements: int = Field(1, ge=0, le=8)
+    """The number of refinement heads. With 0 the MIL branch detects alone."""
+    pooling: Literal["average", "max"] = "average"
+    """`average` also pools a ring round the box; `max` is Fast R-CNN's RoI pooling."""
     bins: int = Field(3, ge=1, le=14)
     """A box is pooled into this many bins a side."""
+    trunk: Literal["mlp", "vgg"] = "mlp"
+    """The two layers before the heads: new ones, or a VGG backbone's pretrained fc6 and fc7."""
     hidden: int = Field(256, ge=1)
-    """The width of the two layers before the heads."""
+    """The width of an `mlp` trunk."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """The share of pooled features dropped in training."""
+    """The share dropped in training: of the map before an `mlp` trunk, or after fc6 and fc7."""
     samples: int = Field(96, ge=1)
-    """Proposals drawn from each image in a step."""
+    """Proposals drawn from each image in a step by the `seeds` miner. The others take all."""
+    sizes: tuple[Side, ...] = ()
+    """Shorter sides, drawn by `weak`, at which a tuned backbone trains. Empty keeps the image's."""
+    ignore_iou: Share = 0.1
+    """A proposal that overlaps every mined box less than this is not taken as background."""
+    first_head_weight: float = Field(1, gt=0)
+    """The weight of the first head's loss on mined boxes, whose scores are the MIL branch's small ones."""
+    omega: float = Field(1, ge=0)
+    """The weight of the pseudo-label loss beside that on mined boxes."""
 
 
 class StageParams(Section):
@@ -42,9 +59,9 @@ class StageParams(Section):
     """The stage whose weights and pseudo-labels this one starts from; `start` for the first."""
     schedule: Schedule = Schedule(min_steps=600)
     weak: bool = True
-    """Flips, and scales where the backbone is tuned."""
-    strong: bool = False
-    """Quarter turns, mosaic and colour jitter."""
+    """Flips, and `model.sizes` where the backbone is tuned."""
+    strong: bool = True
+    """Quarter turns, and mosaics and colour jitter where the backbone is tuned."""
 
 
 class PredictParams(Section):
@@ -52,6 +69,16 @@ class PredictParams(Section):
     """A box that overlaps a better one of its class by more than this IoU is dropped."""
     max_boxes: int = Field(100, ge=1)
     """The most detections for each area of `features.window` squared."""
+    least_score: Share = 0.005
+    """Boxes that score less are dropped."""
+    tag_power: float = Field(0.5, ge=0)
+    """Scores are multiplied by the image's tag probability to this power."""
+    flip: bool = False
+    """Average the scores with those on the mirrored image."""
+    sizes: tuple[Side, ...] = ()
+    """Shorter sides over which a tuned backbone's scores are averaged. Empty keeps the image's."""
+    proposals: Literal["original", "rebuilt"] = "original"
+    """`rebuilt` detects from IPR's proposals alone."""
 
 
 class DetectParams(Section):
@@ -73,8 +100,8 @@ class DetectParams(Section):
     stages: dict[str, StageParams] = Field(
         default={
             "1": StageParams(after=START),
-            "2": StageParams(after="1", strong=True),
-            "3": StageParams(after="2", strong=True),
+            "2": StageParams(after="1"),
+            "3": StageParams(after="2"),
         }
     )
     """The PLMS stages under quoted names, in order."""
@@ -96,4 +123,28 @@ class DetectParams(Section):
             raise ValueError("stages: list at least one")
         if self.last_stage != before:
             raise ValueError(f"last_stage must be {before!r}, the last of stages")
+        return self
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        model, tuned = self.model, self.backbone.tuned_blocks > 0
+        heatmap, vgg = model.mil == "heatmap", model.trunk == "vgg"
+        clashes = {
+            "model.mil `heatmap` needs cached features: set backbone.tuned_blocks to 0, or start from "
+            "the preset paper-nwpu": heatmap and tuned,
+            "model.miner `seeds` needs model.mil `heatmap`: set model.miner to oicr or pcl": (
+                model.miner == "seeds" and not heatmap
+            ),
+            "model.mil `heatmap` needs model.refinements of at least 1": heatmap and not model.refinements,
+            "model.trunk `vgg` needs a VGG backbone, model.pooling `max` and model.bins 7; otherwise "
+            "set it to mlp": vgg
+            and not ("vgg" in self.backbone.name and (model.pooling, model.bins) == ("max", 7)),
+            "model.trunk `vgg` reads all channels: set features.components to null": (
+                vgg and not tuned and self.features.components is not None
+            ),
+            "model.sizes and predict.sizes need a tuned backbone: set them to [], and size cached "
+            "features with features.zoom": not tuned and bool(model.sizes or self.predict.sizes),
+        }
+        if found := [message for message, clash in clashes.items() if clash]:
+            raise ValueError("; ".join(found))
         return self

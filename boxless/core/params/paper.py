@@ -26,6 +26,8 @@ class IprParams(Section):
     """The most clusters per tagged class."""
     upsample: int = Field(1, ge=1, le=8)
     """Enlargement of the map before it is thresholded, for edges finer than its cells."""
+    min_cells: float = Field(2, gt=0)
+    """Rebuilt proposals with a side of fewer cells of the feature map are dropped."""
     epsilon: float = Field(1, ge=0)
     """The weight of the losses over the rebuilt proposals."""
 
