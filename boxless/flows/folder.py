@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import atomic, write_text
@@ -21,10 +22,10 @@ from boxless.core.progress import say
 from boxless.flows.dvc import ASK_ONLY, DECLINED
 from boxless.flows.params_file import update_params
 from boxless.flows.processes import Log
-from boxless.tasks.fingerprint import PACKAGE
+from boxless.tasks.fingerprint import PACKAGE, fingerprint
 from boxless.tasks.graph import LAUNCHER, PACKAGE_LINK
 from boxless.tasks.nodes import dvc_pipeline
-from boxless.tasks.watch import link, watch_extras
+from boxless.tasks.watch import ignore_text, link, watch_extras
 
 GENERATED = "# Written by boxless from boxless/tasks/graph.py. Change params.yaml, not this file.\n"
 # Hard links let the store, the artifacts and DVC's cache hold one copy of the features between them.
@@ -85,7 +86,7 @@ def refresh(root: Path, overrides: Sequence[str] = ()) -> Params:
 def set_up(root: Path, params: Params) -> None:
     """Write what is missing or out of date after a move, a clone, an upgrade or an edit."""
     write_files(root, params.task)
-    _choose_git(root)
+    _configure_for_this_place(root)
     link(root / PACKAGE_LINK, PACKAGE)
     watch_extras(root, params)
 
@@ -101,7 +102,7 @@ def write_files(root: Path, task: str) -> None:
     for name, text in {
         ".dvc/config": DVC_CONFIG,
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
-        ".dvcignore": "__pycache__/\n.draft-*\n",
+        ".dvcignore": ignore_text([]),
         ".gitignore": "/data\n",
     }.items():
         if not (root / name).exists():
@@ -113,18 +114,35 @@ def _keep(path: Path, text: str) -> None:
         write_text(text, path)
 
 
-def _choose_git(root: Path) -> None:
-    """DVC uses git where git could track the project, and fails if it is told to elsewhere."""
-    ignored = ["git", "check-ignore", "--quiet", "dvc.lock"]  # exits 1 only for a file that git would track
-    tracked = shutil.which("git") and subprocess.run(ignored, cwd=root, capture_output=True).returncode == 1
+def _configure_for_this_place(root: Path) -> None:
     path = root / ".dvc" / "config.local"
     config = configparser.ConfigParser(interpolation=None)
     config.read(path, encoding="utf-8")
-    if config.getboolean("core", "no_scm", fallback=False) == bool(tracked):
-        config.read_dict({"core": {"no_scm": str(not tracked).lower()}})
-        text = io.StringIO()
-        config.write(text)
-        write_text(text.getvalue(), path)
+    # DVC uses git where git could track the project, and fails if it is told to elsewhere.
+    config.read_dict({"core": {"no_scm": str(not _git_would_track(root)).lower()}})
+    # DVC takes braces in its cache's path for a format string, so there it gets another way in.
+    aliases = user_cache_path("boxless") / "aliases"
+    if has_braces(root):
+        alias = aliases / fingerprint(str(root))
+        (root / ".dvc" / "cache").mkdir(exist_ok=True)
+        link(alias, root / ".dvc" / "cache")
+        config.read_dict({"cache": {"dir": str(alias)}})
+    elif Path(config.get("cache", "dir", fallback="")).parent == aliases:
+        config.remove_option("cache", "dir")
+    text = io.StringIO()
+    config.write(text)
+    _keep(path, text.getvalue())
+
+
+def has_braces(path: Path | str) -> bool:
+    return "{" in str(path) or "}" in str(path)
+
+
+def _git_would_track(root: Path) -> bool:
+    ignored = ["git", "check-ignore", "--quiet", "dvc.lock"]  # exits 0 if so, 1 if not, 128 outside git
+    return (
+        bool(shutil.which("git")) and subprocess.run(ignored, cwd=root, capture_output=True).returncode == 1
+    )
 
 
 def release_results(root: Path) -> None:

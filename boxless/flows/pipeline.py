@@ -23,11 +23,12 @@ from boxless.tasks.nodes import Node, leading_to, nodes
 
 Reproduce = Callable[[Node], Outcome]
 RETRIES = 2
+LOGGER = "boxless"  # tells our lines from Prefect's own
 
 
 def log(line: str) -> None:
     say(line)
-    get_run_logger().info("%s", line)
+    get_run_logger().getChild(LOGGER).info("%s", line)
 
 
 def _was_interrupted(_task: object, _run: object, state: State[Any]) -> bool:

@@ -65,10 +65,12 @@ def _stop(process: "subprocess.Popen[str]") -> None:
             member.kill()
 
 
-def relay(command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Log) -> tuple[int, str]:
+def relay(
+    command: Sequence[str], cwd: Path, env: Mapping[str, str], log: Log, **options: Any
+) -> tuple[int, str]:
     """Run to the end, logging each line. Returns the exit code and our own `error:` message, if any."""
     message: list[str] = []
-    with child(command, cwd, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+    with child(command, cwd, env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as process:
         for line in map(str.rstrip, process.stdout or ()):
             if line.startswith("error: ") or (message and not line.startswith("ERROR: ")):
                 message.append(line.removeprefix("error: "))
@@ -87,6 +89,8 @@ def failure(name: str, code: int, message: str) -> BoxlessError:
 
 def call_with_prefect(function: str, cwd: Path, env: Mapping[str, str], **arguments: object) -> None:
     """Call `module:function` in a new process, once the Prefect server that `env` names is up."""
-    code, message = relay(python("boxless.flows.entry", function, json.dumps(arguments)), cwd, env, say)
+    command = python("boxless.flows.entry", function, json.dumps(arguments))
+    # In a session of its own, Ctrl-C reaches it once, through us, and does not cut its clean-up short.
+    code, message = relay(command, cwd, env, say, start_new_session=True)
     if code:
         raise failure("the run", code, message)

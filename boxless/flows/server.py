@@ -56,9 +56,11 @@ def server(root: Path, port: int | None = None) -> Iterator[dict[str, str]]:
         env[AUTH] = settings["PREFECT_SERVER_API_AUTH_STRING"] = f"boxless:{secrets.token_hex()}"
         settings |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
     command = python(__name__, str(listener.fileno()))
+    # Its own session lets it outlast Ctrl-C long enough to record how the run ended.
+    options = {"stderr": STDOUT, "pass_fds": [listener.fileno()], "start_new_session": True}
     with (
         (home / "server.log").open("w") as log,
-        child(command, root, env | settings, stdout=log, stderr=STDOUT, pass_fds=[listener.fileno()]),
+        child(command, root, env | settings, stdout=log, **options),
     ):
         # The child holds the socket now: clients queue on it while it starts, and are refused if it dies.
         listener.close()

@@ -21,10 +21,10 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        # Libraries wrap this OSError in types of their own.
-        if os.strerror(errno.ENOSPC) not in str(error):
+        # Libraries wrap these OSErrors in types of their own.
+        if not any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
             raise
-        say(f"error: the disk is full ({error}); free some space and run again, which resumes")
+        say(f"error: no room to write ({error}); free some space and run again, which resumes")
         return 1
     return 0
 

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock
@@ -47,6 +48,7 @@ def run_step(root: Path, name: str) -> None:
     if CHECKPOINTS in os.environ:
         return call(node, replace(project, checkpoints=Path(os.environ[CHECKPOINTS])))
 
+    import_module(node.step.import_name)  # seconds that need no lock
     with ExitStack() as stack:
         # Killing DVC frees its own locks at once, a moment before the step that it started ends.
         stack.enter_context(FileLock(root / ".boxless" / "locks" / node.name))

@@ -107,11 +107,15 @@ def _all_but(files: Iterable[Path]) -> list[str]:
     return [f"/{DATA}/*", *(f"!/{DATA}/{pattern}" for pattern in sorted(plain))]
 
 
+def ignore_text(patterns: list[str]) -> str:
+    return "\n".join([HEADING, "__pycache__/", ".draft-*", *patterns, FOOTER, ""])
+
+
 def _write_ignored(root: Path, patterns: list[str]) -> None:
     path = root / ".dvcignore"
     before = path.read_text(encoding="utf-8") if path.exists() else ""
     theirs = re.sub(f"{HEADING}\n.*?{FOOTER}\n", "", before, flags=re.DOTALL)
-    text = "\n".join([HEADING, "__pycache__/", ".draft-*", *patterns, FOOTER, theirs])
+    text = ignore_text(patterns) + theirs
     if text != before:
         write_text(text, path)
 

@@ -24,7 +24,7 @@ from prefect.states import Cancelled, Crashed, State
 from boxless.core.errors import BoxlessError, RunError
 from boxless.core.params import Params
 from boxless.flows.dvc import Dvc, Outcome
-from boxless.flows.pipeline import log
+from boxless.flows.pipeline import LOGGER, log
 from boxless.flows.processes import Interrupted
 from boxless.flows.workers.job import JOB_FILES, REFUSED, pulled, work
 from boxless.flows.workers.pools import register_pools
@@ -34,7 +34,6 @@ from boxless.tasks.project import Project
 
 SILENCE_SECONDS = float(os.environ.get("BOXLESS_WORKER_SILENCE_SECONDS", 75))
 SECONDS_BETWEEN_REMINDERS = 60
-PREFECTS_OWN = ("Beginning ", "Finished in state", " > Running ")
 LEAST_SHARD = 100  # images; fewer take less time than a job needs to start
 
 
@@ -110,7 +109,7 @@ class Dispatcher:
         state = client.read_flow_run(job.run).state
         for line in client.read_logs(LogFilter(flow_run_id={"any_": [job.run]}), offset=job.lines_shown):
             job.lines_shown += 1
-            if line.name == "prefect.flow_runs" and not line.message.startswith(PREFECTS_OWN):
+            if line.name.endswith(f".{LOGGER}"):
                 log(line.message)
         if state is None or state.is_scheduled():
             job.heard = time.monotonic()

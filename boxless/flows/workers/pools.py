@@ -11,8 +11,11 @@ from prefect.workers.process import ProcessWorker
 
 from boxless.core.progress import say
 from boxless.flows.workers.job import work
+from boxless.flows.workers.start import PYTHON
 
 POOLS = ("cpu", "gpu")
+# Prefect's default first starts a process that fetches the flow's code, which a worker already has.
+ENGINE = f"""sh -c 'exec "${PYTHON}" -P -m prefect.engine'"""
 
 
 def register_pools() -> None:
@@ -22,7 +25,11 @@ def register_pools() -> None:
         with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
             client.create_work_pool(WorkPoolCreate(name=pool, type="process", base_job_template=template))
         RunnerDeployment.from_flow(
-            work, name=pool, work_pool_name=pool, entrypoint_type=EntrypointType.MODULE_PATH
+            work,
+            name=pool,
+            work_pool_name=pool,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            job_variables={"command": ENGINE},
         ).apply()
 
 

@@ -1,5 +1,6 @@
 """`boxless serve` and `boxless worker`, up to the process in which Prefect is imported."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,11 +13,11 @@ from platformdirs import user_cache_path
 
 from boxless.core.errors import BoxlessError
 from boxless.core.progress import say
-from boxless.flows.folder import exclusive, project_params, refresh
+from boxless.flows.folder import exclusive, has_braces, project_params, refresh
 from boxless.flows.processes import call_with_prefect
 from boxless.flows.server import running_server, server
 
-PROJECT, WORKSPACE = "BOXLESS_PROJECT", "BOXLESS_WORKSPACE"
+PROJECT, WORKSPACE, PYTHON = "BOXLESS_PROJECT", "BOXLESS_WORKSPACE", "BOXLESS_PYTHON"
 
 
 def serve(root: Path, port: int, name: str | None) -> None:
@@ -33,10 +34,13 @@ def serve(root: Path, port: int, name: str | None) -> None:
 
 
 def start_worker(pool: str, workspace: Path | None) -> None:
+    if workspace and has_braces(workspace.resolve()):
+        raise BoxlessError(f"{workspace}: DVC fails on braces in a workspace's path; choose another")
     if pool == "gpu" and not _has_cuda():
         say("no CUDA device here: this worker runs the gpu pool's steps on the CPU")
     with _claim(pool, workspace) as folder:
-        env = {**running_server(), WORKSPACE: str(folder), "PREFECT_WORKER_QUERY_SECONDS": "1"}
+        env = {**running_server(), WORKSPACE: str(folder), PYTHON: sys.executable}
+        env["PREFECT_WORKER_QUERY_SECONDS"] = os.environ.get("PREFECT_WORKER_QUERY_SECONDS", "2")
         call_with_prefect(
             "boxless.flows.workers.pools:run_worker", folder, env, pool=pool, workspace=str(folder)
         )

@@ -1,0 +1,142 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from boxless.core.errors import BoxlessError
+from boxless.core.params.load import apply_overrides, read_params
+from boxless.flows.create import PREVIOUS, init_project
+from boxless.flows.dvc import Dvc
+from boxless.flows.folder import dvc_text, refresh
+from boxless.flows.form import Overrides
+from boxless.flows.params_file import params_text
+from boxless.flows.presets import load_preset, preset_names
+from boxless.tasks.graph import WATCHED
+from tests.flows.support import finished, repro, write_scenes
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def listing(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def test_the_repository_is_a_project_of_the_default_preset():
+    remedy = "write them again with `python -m boxless.flows.repository`"
+    assert (REPOSITORY / "dvc.yaml").read_text() == dvc_text("detect"), remedy
+    demo = apply_overrides(load_preset("fast"), ["data.source=data/tags.csv", "data.boxes=data/boxes.csv"])
+    assert read_params(REPOSITORY / "params.yaml") == demo, remedy
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_dvc_and_boxless_read_the_same_values_from_a_written_file(preset, tmp_path):
+    params = apply_overrides(load_preset(preset), ['data.boxes=a "b" ${x} #é\\'])
+    (tmp_path / "params.yaml").write_text(params_text(params), encoding="utf-8")
+    assert read_params(tmp_path / "params.yaml") == params
+    assert YAML(typ="safe").load(tmp_path / "params.yaml") == params.model_dump(mode="json")
+    assert "# Seed of that split.\n  split_seed: 0" in params_text(params)
+
+
+def test_dvc_repro_with_awkward_names_inside_the_data_and_a_git_repository(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    tiles = shutil.copytree(tiny_data, tmp_path / 'it\'s "$HOME"; ${x} é')
+    table = (tiles / "tags.csv").rename(tiles / "$(tags) ${y}.csv")
+    subprocess.run(["git", "init", "-q", tiles], check=True)
+    root = tiles / "runs" / "a ${z};b"
+    init_project(table, root)
+    assert repro(root, "prepare") == {"code", "prepare"}
+    assert "/images.parquet" in (root / "artifacts" / ".gitignore").read_text()  # DVC uses git here
+    (tiles / "notes.txt").write_text("no part of the data")
+    assert "prepare" not in Dvc(root).changed()
+    first, second = sorted((tiles / "images").iterdir())[:2]
+    shutil.copyfile(first, second)
+    assert "prepare" in Dvc(root).changed()
+
+
+def test_images_that_dvc_cannot_reach_through_the_data_link_have_links_of_their_own(tiles, tmp_path):
+    (tiles / "images").rename(tmp_path / "elsewhere")
+    (tiles / "images").symlink_to(tmp_path / "elsewhere")
+    init_project(tiles / "tags.csv", tmp_path / "project")
+    links = tmp_path / "project" / WATCHED / "elsewhere"
+    images = sorted((tmp_path / "elsewhere").iterdir())
+    assert sorted(path.resolve() for path in links.glob("[!.]*")) == images
+    images[0].unlink()  # DVC would stop at its dangling link
+    refresh(tmp_path / "project")
+    assert sorted(path.resolve() for path in links.glob("[!.]*")) == images[1:]
+
+
+def test_git_is_left_out_where_it_ignores_the_project(tiny_data, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / ".gitignore").write_text("/runs/\n")
+    init_project(tiny_data / "tags.csv", tmp_path / "runs" / "a")
+    assert "no_scm = true" in (tmp_path / "runs" / "a" / ".dvc" / "config.local").read_text()
+    refresh((tmp_path / "runs" / "a").rename(tmp_path / "a"))
+    assert "no_scm = false" in (tmp_path / "a" / ".dvc" / "config.local").read_text()
+
+
+def test_class_folders_give_a_classifier_and_the_data_stays_untouched(tmp_path):
+    data = write_scenes(tmp_path / "scenes")
+    before = listing(data)
+    assert init_project(data, tmp_path / "project").task == "classify"
+    assert listing(data) == before
+    with pytest.raises(BoxlessError, match="--boxes scores detectors"):
+        init_project(data, tmp_path / "project", boxes=data)
+
+
+def test_a_mistake_writes_nothing(tiles, tmp_path):
+    (tmp_path / "thesis").mkdir()
+    (tmp_path / "thesis" / "params.yaml").write_text("mine")
+    before = listing(tmp_path)
+    for out, options, message in [
+        ("thesis", {}, "no boxless project"),
+        ("thesis/params.yaml", {}, "a file"),
+        ("tiles", {}, "no boxless project"),
+        ("new", {"preset": "fastest"}, "choose from .*fast"),
+        ("new", {"overrides": ["pseudo.gamma=2"]}, "pseudo.gamma"),
+        ("new", {"boxes": tmp_path / "absent.csv"}, "absent.csv"),
+    ]:
+        with pytest.raises(BoxlessError, match=message):
+            init_project(tiles / "tags.csv", tmp_path / out, **options)
+    assert listing(tmp_path) == before
+
+
+def test_a_second_init_keeps_the_edited_file_and_says_what_changes(tiny_data, tmp_path, capsys):
+    init_project(tiny_data / "tags.csv", tmp_path, overrides=["seed=4"])
+    edited = (tmp_path / "params.yaml").read_text() + "# my note\n"
+    (tmp_path / "params.yaml").write_text(edited)
+    init_project(tiny_data / "tags.csv", tmp_path, overrides=["seed=4"])
+    assert (tmp_path / "params.yaml").read_text() == edited
+    assert init_project(tiny_data / "tags.csv", tmp_path).seed == 0
+    assert (tmp_path / PREVIOUS).read_text() == edited
+    assert "seed: 4 -> 0" in capsys.readouterr().err
+
+
+def test_the_forms_overrides_reach_the_file_and_keep_its_comments(fresh):
+    text = (fresh / "params.yaml").read_text().replace("\nseed: 0", "\n# my note\n")
+    (fresh / "params.yaml").write_text(text)
+    form = Overrides(gamma=0.5, stages=3, learning_rate=1e-5, others=["data.boxes=$(touch x); ${y}"])
+    params = refresh(fresh, form.settings(read_params(fresh / "params.yaml")))
+    written = YAML(typ="safe").load(fresh / "params.yaml")
+    assert written == params.model_dump(mode="json")  # with the seed that DVC would have missed
+    assert (written["pseudo"]["gamma"], written["stages"]["3"]["schedule"]["lr"]) == (0.5, 1e-5)
+    assert written["data"]["boxes"] == "$(touch x); ${y}"
+    assert "# my note" in (fresh / "params.yaml").read_text()
+
+
+@pytest.mark.parametrize("damaged", ["dvc.lock", ".dvc/tmp/rwlock"])
+def test_a_file_of_dvcs_that_a_kill_cut_short_is_dropped(fresh, damaged):
+    (fresh / ".dvc" / "tmp").mkdir(exist_ok=True)
+    (fresh / "dvc.lock").write_text("schema: '2.0'\nstages: {}\n")
+    (fresh / damaged).write_text("schema: '2.0'\nstages:\n  code:\n    cm")
+    assert Dvc(fresh).changed() is None
+    assert not (fresh / damaged).exists()
+
+
+def test_run_refuses_a_wrong_value_or_folder_before_any_work(fresh, tmp_path):
+    text = (fresh / "params.yaml").read_text()
+    (fresh / "params.yaml").write_text(text.replace("  gamma:", "  gama:"))
+    assert "did you mean gamma" in finished("boxless", "run", fresh, code=2)
+    assert "boxless init" in finished("boxless", "run", tmp_path / "absent", code=2)
+    assert not (fresh / "artifacts").exists()
