@@ -1,6 +1,7 @@
 """`boxless check`."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +35,6 @@ def check(
     summary = check_data(reading, data.parent if is_params else Path(), to_train=False)
     if as_json:
         extra = {"params": params.model_dump(mode="json")} if is_params else {}
-        print(json.dumps(summary.as_json() | extra, indent=2, ensure_ascii=False))
+        print(json.dumps(summary.as_json() | extra, indent=2))
     else:
-        print(summary.text())
+        print(summary.text().encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))

@@ -11,11 +11,13 @@ from boxless.core.errors import DatasetError
 
 Size = tuple[int, int]  # width, height
 DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,234 could mean two things
+INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")  # with terminal colour codes
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+FLAG_WORDS = dict.fromkeys(("true", "yes", "y", "x"), True) | dict.fromkeys(("false", "no", "n", ""), False)
 
 
 class Box(NamedTuple):
@@ -70,13 +72,13 @@ def read_text(path: Path) -> str:
 
 
 def clean(text: str) -> str:
-    """A label or a heading without stray or invisible spaces, with its accents in one form."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").split())
+    """A label or a heading without stray spaces or invisible characters, with its accents in one form."""
+    return " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
 
 
 def folded(text: str) -> str:
-    """What is left when case, and spaces against dashes and underscores, do not count."""
-    return re.sub(r"[\s_-]+", " ", clean(text).casefold()).strip() or text
+    """What is left when case, letter width, and spaces against dashes and underscores do not count."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", clean(text)).casefold()).strip() or text
 
 
 def number(value: object, place: str, what: str) -> float:
@@ -95,9 +97,12 @@ def number(value: object, place: str, what: str) -> float:
 def flag(value: object) -> bool | None:
     """None for a value that says neither yes nor no."""
     text = "" if value is None else str(value).strip().casefold()
-    if text in ("1", "1.0", "true", "yes", "y", "x"):
-        return True
-    return False if text in ("0", "0.0", "false", "no", "n", "") else None
+    if text in FLAG_WORDS:
+        return FLAG_WORDS[text]
+    try:
+        return {0.0: False, 1.0: True}.get(float(text.replace(",", ".")))
+    except ValueError:
+        return None
 
 
 def hull(label: str, points: list[float], difficult: bool = False) -> Box:

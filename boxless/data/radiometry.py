@@ -36,7 +36,7 @@ def to_pixels(values: Values, radiometry: Radiometry) -> Pixels:
         values = values.repeat(3, axis=2)
     if values.dtype == np.uint8:
         return np.ascontiguousarray(values)
-    low, high = np.float32(radiometry.low), np.float32(radiometry.high)
+    low, high = np.array([radiometry.low, radiometry.high], np.float32)
     with np.errstate(over="ignore"):  # nodata is often the lowest float
         stretched = (values.astype(np.float32, order="C") - low) * (255 / (high - low))
     pixels: Pixels = np.nan_to_num(stretched, copy=False).clip(0, 255).round().astype(np.uint8)

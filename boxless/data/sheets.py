@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from boxless.core.errors import DatasetError
 from boxless.data.findings import Findings
-from boxless.data.listing import SPLIT_WORDS, Entry, clean, folded, read_text
-from boxless.data.spreadsheet import _FORMULA as FORMULA
+from boxless.data.listing import INVISIBLE, SPLIT_WORDS, Entry, clean, folded, read_text
+from boxless.data.spreadsheet import FORMULA
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 MAX_BYTES, MAX_ROWS = 256 * 2**20, 2_000_000
@@ -56,7 +56,7 @@ class Sheet:
             if group is not None:
                 entry.group = cells[group] or None
             if split is not None and cells[split]:
-                entry.split = SPLIT_WORDS.get(folded(cells[split]).replace(" ", ""))
+                entry.split = SPLIT_WORDS.get(re.sub("[ .]", "", folded(cells[split])))
                 if entry.split is None:
                     findings.problems.append(
                         f"{entry.place}: split {cells[split]!r}; write train, val or test"
@@ -112,7 +112,7 @@ def _header_index(rows: Iterable[Row]) -> int | None:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip().strip("\u200b\ufeff") for cell in cells]
+    cells = [INVISIBLE.sub("", cell).strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells

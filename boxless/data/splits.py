@@ -78,7 +78,8 @@ def _cut_into_strips(images: Sequence[Sample], area: Group, touching: Ints, size
 
 
 def _draw(groups: list[Group], target: int) -> set[int]:
-    held, count = set(), 0
+    held: set[int] = set()
+    count = 0
     for number, group in enumerate(groups):
         if count < target and count + len(group) <= 1.5 * target and len(held) < len(groups) - 1:
             held.add(number)

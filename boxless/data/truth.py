@@ -98,8 +98,8 @@ def read_anchors(path: Path, dataset: Dataset) -> Truth:
 
 
 def truth_table(boxes: Mapping[str, list[Box]]) -> pa.Table:
-    nothing = (None,) * len(Box._fields)
-    rows = [(name, *box) for name in sorted(boxes) for box in boxes[name] or [nothing]]
+    nothing: list[tuple[object, ...]] = [(None,) * len(Box._fields)]
+    rows = [(name, *box) for name in sorted(boxes) for box in boxes[name] or nothing]
     return pa.table(list(zip(*rows, strict=True)), schema=TRUTH) if rows else TRUTH.empty_table()
 
 

@@ -1,6 +1,7 @@
 """Step `prepare`: the user's data as separate artifacts, so that a change to one reruns little."""
 
 import os
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -16,8 +17,10 @@ def run(project: Project[Params]) -> None:
     params = project.params.data
     dataset = read_dataset(project.root / params.source, params)
     anchors = read_anchors(project.root / params.anchors, dataset).table if params.anchors else None
-    # Joined as text: resolving `..` in a name would step out of a linked folder on the wrong side.
-    folder = os.path.relpath(dataset.root, project.root)
+    if Path(params.source).is_absolute():
+        folder = os.path.relpath(dataset.root.resolve(), project.root.resolve())
+    else:  # kept as spelled: folding `..` would step out of a linked folder on the wrong side
+        folder = dataset.root.relative_to(project.root).as_posix()
     images = [
         {
             "image": sample.name,

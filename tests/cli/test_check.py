@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 
@@ -72,3 +73,11 @@ def test_a_dataset_too_small_to_train_is_described_but_not_trained(check, tmp_pa
     assert (code, "training cannot start" in out) == (0, True)
     with pytest.raises(DatasetError, match="training cannot start"):
         check_data(DataParams(source="tags.csv"))
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_any_class_name_prints_on_an_ascii_terminal(check, tmp_path, monkeypatch, flags):
+    write(tmp_path / "tags.csv", "image,tags\n0,船\n")
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert check("tags.csv", *flags)[0] == 0
+    assert b"\\u8239" in terminal.buffer.getvalue()

@@ -75,7 +75,7 @@ LAYOUTS = {
     "DOTA": (
         ["train/images/1.png", "test/images/2.png"],
         {
-            "train/labelTxt/1.txt": "imagesource:GoogleEarth\r\ngsd:null\r\n20 6 30 15 20 24 10 15 ship 0\r\n",
+            "train/labelTxt/1.txt": "imagesource:GF\r\ngsd:null\r\n20 6 30 15 20 24 10 15 ship 0\r\n",
             "test/labelTxt/2.txt": "",
         },
     ),

@@ -25,6 +25,8 @@ FORMS = {
     "pandas lists": "image,tags,split\na,\"['ship', 'tank']\",train\nb,[],train\nc,['ship'],test\n",
     "column per tag": "image,tag1,tag2,split\na,ship,tank,train\nb,,,train\nc,ship,,test\n",
     "tile extents": "image,tags,split,xmin,ymin,xmax,ymax\n" + PLAIN[17:].replace("\n", ",5e5,4e6,6e5,5e6\n"),
+    "exported flags": "image,ship,tank,split\na,1e0,1.00E+00,train.\nb,0e0,0,train\nc,\uff11,0,test\n",
+    "control characters": PLAIN.replace("ship;", "\x1b[32mship\x1b[0m;").replace("tank", "tank\0"),
     "spelling": "image,tags,split\n./im/a.jpg, Ship | tank|,train\nb,,\nc,ship,test\n",
 }
 

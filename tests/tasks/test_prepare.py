@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -110,3 +111,19 @@ def test_the_stretch_ignores_nodata_and_survives_a_few_more_images(tmp_path):
     radiometry = Project(tmp_path, DetectParams()).radiometry
     assert radiometry.dtype == "uint16"
     assert 300 < radiometry.low[0] < 700 < 1300 < radiometry.high[0] < 1700
+
+
+def test_images_beside_a_linked_folder_are_found(tmp_path):
+    pictures(tmp_path / "coco", "images/a.jpg", "images/b.jpg")
+    document = {
+        "images": [{"id": name, "file_name": f"{name}.jpg"} for name in "ab"],
+        "annotations": [{"image_id": name, "category_id": 1, "bbox": [1, 2, 3, 4]} for name in "ab"],
+        "categories": [{"id": 1, "name": "ship"}],
+    }
+    file = write(tmp_path / "coco/annotations/all.json", json.dumps(document))
+    (root := tmp_path / "project").mkdir()
+    (root / "data").symlink_to(file.parent)
+    for source in ("data/all.json", str(file)):
+        prepared(root, source=source)
+        assert [image.path.is_file() for image in Project(root, DetectParams()).images] == [True, True]
+        assert stored(root, "truth")[0] == ("images/a.jpg", "ship", 1, 2, 4, 6)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from boxless.core.records import Bools, Floats
 
@@ -28,12 +29,11 @@ def noise(rng: Generator, size: int, grain: float) -> Floats:
     """[size, size] smooth noise of about unit spread, with blobs of about `grain` pixels."""
     cells = int(size / grain) + 3
     coarse = rng.standard_normal((cells, cells), np.float32)
-    return np.asarray(cv2.resize(coarse, None, fx=grain, fy=grain, interpolation=cv2.INTER_CUBIC))[
-        :size, :size
-    ]
+    smooth = cv2.resize(coarse, None, fx=grain, fy=grain, interpolation=cv2.INTER_CUBIC)
+    return np.asarray(smooth[:size, :size], np.float32)
 
 
-def paint(colours: Floats, cover: Floats, colour: Floats | tuple[float, ...]) -> None:
+def paint(colours: Floats, cover: NDArray[np.floating], colour: Floats | tuple[float, ...]) -> None:
     colours += cover[..., None] * (np.asarray(colour, np.float32) - colours)
 
 

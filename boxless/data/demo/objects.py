@@ -76,4 +76,5 @@ def draw_object(rng: Generator, label: str) -> tuple[Floats, Floats]:
     side = round(rng.uniform(shortest, longest) / 0.8)
     sprite = np.asarray(cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA), np.float32)
     cover = sprite[..., 3] / 255
-    return sprite[..., :3] / np.maximum(cover, 1e-3)[..., None], cover
+    colours = sprite[..., :3] / np.maximum(cover, 1e-3)[..., None]
+    return colours.astype(np.float32), cover.astype(np.float32)

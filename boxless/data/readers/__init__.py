@@ -60,10 +60,9 @@ def _read_folder(root: Path, wanted: Wanted, findings: Findings) -> Listing:
 def _read_file(path: Path, wanted: Wanted, findings: Findings) -> Listing:
     suffix = path.suffix.lower()
     if suffix in (".json", ".xml"):
-        root = path.parent
-        if root.absolute().name.lower() == "annotations":  # the images lie beside that folder
-            root = root.parent if root.name else Path("..")
-        name = path.name if root == path.parent else f"{path.absolute().parent.name}/{path.name}"
+        root, name = path.parent, path.name
+        if (folder := root.resolve().name).lower() == "annotations":  # the images lie beside that folder
+            root, name = root / "..", f"{folder}/{name}"
         layout = Layout("COCO" if suffix == ".json" else xml_layout(path) or "VOC", [name])
         images = [each for each in list_files(root) if is_image(each)] if wanted == "tags" else []
         return read_layout(layout, root, images, findings)

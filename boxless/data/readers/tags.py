@@ -17,6 +17,8 @@ TagReader = Callable[[list[str], str], list[str]]  # a row's cells and place -> 
 
 
 def read_tags(sheet: Sheet, findings: Findings) -> list[Entry]:
+    if not sheet.rows:
+        return []
     numbered = [i for i, cell in enumerate(sheet.header) if re.fullmatch(r"(tag|label) ?\d+", folded(cell))]
     named = sheet.column(*LABEL)
     columns = numbered if named is None else [named, *numbered]
