@@ -1,6 +1,7 @@
 """Images and their boxes as a COCO, YOLO or VOC dataset."""
 
 import shutil
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -23,7 +24,7 @@ IMAGE_FOLDERS = {"coco": "images/train", "yolo": "images/train", "voc": "JPEGIma
 
 @dataclass(frozen=True)
 class Labelled:
-    name: str
+    stem: str  # of its files in the dataset
     path: Path
     frame: Frame
     found: Detections
@@ -35,22 +36,26 @@ def write_dataset(
     image_folder = folder / IMAGE_FOLDERS[layout]
     image_folder.mkdir(parents=True)
     files = {}
-    for stem, image in track(_stems(images).items(), "export", len(images)):
-        files[_copy_image(image.path, radiometry, image_folder, stem, layout == "voc")] = image
+    for image in track(images, "export", len(images)):
+        files[_copy_image(image.path, radiometry, image_folder, image.stem, layout == "voc")] = image
     {"coco": _write_coco, "yolo": _write_yolo, "voc": _write_voc}[layout](files, classes, folder)
 
 
-def _stems(images: Sequence[Labelled]) -> dict[str, Labelled]:
-    """Flat names without spaces, distinct even where a file system ignores case."""
-    stems: dict[str, Labelled] = {}
-    next_number: dict[str, int] = {}
-    for image in images:
-        stem = base = "_".join(PurePosixPath(image.name).stem.split()) or "image"
-        while stem.casefold() in next_number:
-            next_number[base.casefold()] += 1
-            stem = f"{base}_{next_number[base.casefold()]}"
-        next_number[stem.casefold()] = 1
-        stems[stem] = image
+def flat_stems(names: Sequence[str]) -> dict[str, str]:
+    """A stem for each image: without spaces, and distinct even where a file system ignores case.
+
+    Images that share a name keep their folders as `a__1`, which `match_names` reads back.
+    """
+    paths = [PurePosixPath("_".join(name.split())) for name in names]
+    uses = Counter(path.stem.casefold() for path in paths)
+    stems, taken = {}, set()
+    for name, path in zip(names, paths, strict=True):
+        folders = path.parent.parts if uses[path.stem.casefold()] > 1 else ()
+        stem = "__".join([*(each for each in folders if each not in ("/", "..")), path.stem])
+        while stem.casefold() in taken:  # a.jpg beside a.png
+            stem += "_"
+        taken.add(stem.casefold())
+        stems[name] = stem
     return stems
 
 
@@ -72,13 +77,13 @@ def _write_coco(files: Mapping[str, Labelled], classes: Sequence[str], folder: P
 
 
 def _write_yolo(files: Mapping[str, Labelled], classes: Sequence[str], folder: Path) -> None:
-    for name, image in files.items():
+    for image in files.values():
         boxes = image.found.boxes.astype(np.float64) / ((image.frame.width, image.frame.height) * 2)
         lines = [
             f"{label} {(x1 + x2) / 2:.7f} {(y1 + y2) / 2:.7f} {x2 - x1:.7f} {y2 - y1:.7f}"
             for label, (x1, y1, x2, y2) in zip(image.found.labels, boxes, strict=True)
         ]
-        _write_lines(lines, folder / "labels" / "train" / f"{Path(name).stem}.txt")
+        _write_lines(lines, folder / "labels" / "train" / f"{image.stem}.txt")
     _write_lines(classes, folder / "classes.txt")
     # Ultralytics refuses a dataset with no `val`.
     index = {"train": IMAGE_FOLDERS["yolo"], "val": IMAGE_FOLDERS["yolo"], "names": dict(enumerate(classes))}
@@ -100,8 +105,8 @@ def _write_voc(files: Mapping[str, Labelled], classes: Sequence[str], folder: Pa
             _add(root, {"object": fields | {"bndbox": corners}})
         ElementTree.indent(root)
         text = ElementTree.tostring(root, encoding="unicode")
-        write_text(text + "\n", folder / "Annotations" / f"{Path(name).stem}.xml")
-    _write_lines([Path(name).stem for name in files], folder / "ImageSets" / "Main" / "train.txt")
+        write_text(text + "\n", folder / "Annotations" / f"{image.stem}.xml")
+    _write_lines([image.stem for image in files.values()], folder / "ImageSets" / "Main" / "train.txt")
     _write_lines([f"{name}:::" for name in classes], folder / "labelmap.txt")  # CVAT's list of classes
 
 

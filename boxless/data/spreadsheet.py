@@ -9,17 +9,17 @@ import pyarrow.csv
 from boxless.core.files import atomic
 
 # Text that already looks escaped gets one more apostrophe, so that every name comes back exactly.
-_FORMULA = r"('*[=+\-@\t\r])"
+FORMULA = r"('*[=+\-@\t\r])"
 
 
 def escape_text(table: pa.Table) -> pa.Table:
     """Put an apostrophe before every text that a spreadsheet would run as a formula."""
-    return _replace(table, "^" + _FORMULA, r"'\1")
+    return _replace(table, "^" + FORMULA, r"'\1")
 
 
 def unescape_text(table: pa.Table) -> pa.Table:
     """The inverse of `escape_text`."""
-    return _replace(table, "^'" + _FORMULA, r"\1")
+    return _replace(table, "^'" + FORMULA, r"\1")
 
 
 def write_csv(table: pa.Table, path: Path) -> None:

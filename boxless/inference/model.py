@@ -77,8 +77,8 @@ class Model:
         def search(missing: list[Input]) -> Iterator[pa.Table]:
             for image in missing:
                 with open_raster(image.source, card.radiometry) as raster:
-                    sizes = {"block": self._detector.block, "scale": image.scale, "zoom": params.scale}
-                    found = detect_raster(raster, self._detector, name=image.name, **sizes)
+                    sizes = {"block": self.detector.block, "scale": image.scale, "zoom": params.scale}
+                    found = detect_raster(raster, self.detector, name=image.name, **sizes)
                 yield detections_table({image.name: found}, self.classes)
 
         with journalled(inputs, search, _settings(card), target) as every:
@@ -117,9 +117,9 @@ class Model:
 
         def label(missing: list[Input]) -> Iterator[pa.Table]:
             for batch in [[image] for image in missing] if pictures else [missing]:
-                classify: Classify = self._classifier
+                classify: Classify = self.classifier
                 if pictures and not sides[name := batch[0].name]:
-                    classify = partial(classify_and_draw, self._classifier, self.classes, pictures[name])
+                    classify = partial(classify_and_draw, self.classifier, self.classes, pictures[name])
                 for image, cells in zip(
                     batch, classify_images(batch, classify, card, grid, top), strict=True
                 ):
@@ -141,13 +141,13 @@ class Model:
         return table
 
     @cached_property
-    def _detector(self) -> "ImageDetector":
+    def detector(self) -> "ImageDetector":
         from boxless.inference.detector import ImageDetector
 
         return ImageDetector(self.card, self._weights, self.compute)
 
     @cached_property
-    def _classifier(self) -> ImageClassifier:
+    def classifier(self) -> ImageClassifier:
         return ImageClassifier(self.card, self._weights, self.compute)
 
     def _card_for(self, inputs: Sequence[Input]) -> ModelCard:

@@ -1,6 +1,5 @@
 """Cutting a raster of any size into windows, and reading them as they are needed."""
 
-import math
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,9 +7,9 @@ from itertools import pairwise
 
 from boxless.core.records import Bools, Pixels
 from boxless.data.rasters import Raster
+from boxless.models.windows import Span, spans
 
 Box = tuple[int, int, int, int]  # x1, y1, x2, y2 in source pixels
-Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -23,26 +22,17 @@ class Window:
 
 def overlapping_windows(width: int, height: int, side: int, overlap: int) -> list[Window]:
     """The fewest windows of at most `side` that share `overlap` with their neighbours, row by row."""
-
-    def spans(length: int) -> list[tuple[Span, Span]]:
-        count = max(1, math.ceil((length - overlap) / (side - overlap)))
-        # Equal windows: full-sized ones would overlap by more, and cost up to four times as much.
-        starts = [index * (length - overlap) // count for index in range(count + 1)]
-        seams = [0, *(start + overlap // 2 for start in starts[1:-1]), length]
-        read = [(start, following + overlap) for start, following in pairwise(starts)]
-        return list(zip(read, pairwise(seams), strict=True))
-
-    return _grid(spans(width), spans(height))
+    return _grid(spans(width, side, overlap), spans(height, side, overlap))
 
 
 def cell_windows(width: int, height: int, side: int) -> list[Window]:
     """A regular grid. A short cell on the right or bottom edge is read with enough of its neighbour."""
 
-    def spans(length: int) -> list[tuple[Span, Span]]:
+    def cells(length: int) -> list[Span]:
         cores = pairwise([*range(0, length, side), length])
-        return [((max(0, end - side), end), (start, end)) for start, end in cores]
+        return [Span(slice(max(0, end - side), end), slice(start, end)) for start, end in cores]
 
-    return _grid(spans(width), spans(height))
+    return _grid(cells(width), cells(height))
 
 
 def read_windows(
@@ -66,9 +56,12 @@ def read_windows(
         yield ready
 
 
-def _grid(across: list[tuple[Span, Span]], down: list[tuple[Span, Span]]) -> list[Window]:
+def _grid(across: list[Span], down: list[Span]) -> list[Window]:
+    def box(x: slice, y: slice) -> Box:
+        return x.start, y.start, x.stop, y.stop
+
     return [
-        Window((x[0], y[0], x[1], y[1]), (core_x[0], core_y[0], core_x[1], core_y[1]), row, column)
-        for row, (y, core_y) in enumerate(down)
-        for column, (x, core_x) in enumerate(across)
+        Window(box(x.seen, y.seen), box(x.owned, y.owned), row, column)
+        for row, y in enumerate(down)
+        for column, x in enumerate(across)
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxless.reports.summary import Grid, _markdown
+from boxless.reports.summary import Grid, markdown_table
 
 
 def protocol_markdown(results: Mapping[str, Any]) -> str:
@@ -26,7 +26,7 @@ def protocol_markdown(results: Mapping[str, Any]) -> str:
         ["Actual, against the predicted class's number", *map(str, numbered)],
         [[f"{number} {row}", *map(str, counts)] for number, (row, counts) in numbered.items()],
     )
-    return "\n".join(f"## {heading}\n\n{_markdown(table)}\n" for heading, table in tables.items())
+    return "\n".join(f"## {heading}\n\n{markdown_table(table)}\n" for heading, table in tables.items())
 
 
 def _figure(entry: Mapping[str, Any]) -> str:

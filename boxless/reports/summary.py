@@ -1,7 +1,6 @@
 """metrics.json as tables, for the HTML report and for Markdown."""
 
 import re
-import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -52,14 +51,14 @@ def markdown_summary(metrics: Mapping[str, Any]) -> str:
     for key, corner in (("stages", "Stage"), ("classes", "Class")):
         if metrics.get(key):
             grids.append(grid(corner, metrics[key]))
-    return "\n\n".join(map(_markdown, grids)) + "\n"
+    return "\n\n".join(map(markdown_table, grids)) + "\n"
 
 
-def _markdown(table: Grid) -> str:
+def markdown_table(table: Grid) -> str:
     rows = [[_as_text(name), *cells] for name, *cells in table.rows]
     lines = [table.header, ["---"] + ["---:"] * (len(table.header) - 1), *rows]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def _as_text(name: str) -> str:
-    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", " ".join(name.split()))
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(name.split()))

@@ -8,15 +8,14 @@ from boxless.core.params import DetectParams
 from boxless.core.params.load import read_params
 from boxless.core.progress import say
 from boxless.core.records import Detections
-from boxless.data.exports import Labelled, write_dataset
-from boxless.data.folders import is_project
+from boxless.data.exports import Labelled, flat_stems, write_dataset
 from boxless.data.maps import Frame
 from boxless.data.tables import DETECTIONS, detections_by_image, read_table
 from boxless.tasks.project import Project
 
 
 def export_project(root: Path, layout: str, out: Path, complete_only: bool = False) -> None:
-    if not is_project(root):
+    if not (root / "params.yaml").is_file():
         raise BoxlessError(f"{root}: not a project; give the folder that `boxless train --out` wrote")
     params = read_params(root / "params.yaml")
     if not isinstance(params, DetectParams):
@@ -29,13 +28,14 @@ def export_project(root: Path, layout: str, out: Path, complete_only: bool = Fal
         raise BoxlessError(f"{out}: this may hold corrected labels; export into a new or empty folder")
 
     by_image = detections_by_image(read_table(labels, DETECTIONS), project.classes)
+    stems = flat_stems([image.name for image in project.images])
     images, incomplete = [], 0
     for image in project.split("train"):
         found = by_image.get(image.name, Detections.empty())
         is_complete = {project.classes[label] for label in found.labels} >= set(project.tag_names[image.name])
         incomplete += not is_complete
         if is_complete or not complete_only:
-            images.append(Labelled(image.name, image.path, Frame(image.width, image.height), found))
+            images.append(Labelled(stems[image.name], image.path, Frame(image.width, image.height), found))
     try:
         with atomic(out.resolve()) as draft:
             write_dataset(images, project.classes, project.radiometry, layout, draft)

@@ -50,9 +50,7 @@ def run(project: Project[DetectParams]) -> None:
         classes=_class_grid(project, metrics, cases),
         stages=summary.grid("Stage", stages),
         classes_by_stage=_stage_grid(project.classes, stages, "map_voc07" if has_boxes else "tag_map"),
-        curves=charts.precision_recall(_tables(project, "curves.csv"), project.classes)
-        if has_boxes
-        else None,
+        curves=charts.precision_recall(_tables(project, "curves.csv"), project.classes),
         losses=charts.loss_curves(_tables(project, "log.csv")),
         row_notes=ROWS,
         galleries=chosen,

@@ -34,9 +34,9 @@ def saved(folder, params, classes, weights=None):
 
 
 @pytest.fixture
-def detector(tmp_path):
+def model(tmp_path):
     model = saved(tmp_path / "model", DetectParams(), ("ship",))
-    model._detector = ExactDetector(numbered=False, score=lambda box: 0.9 if box[2] - box[0] > 45 else 0.2)
+    model.detector = ExactDetector(numbered=False, score=lambda box: 0.9 if box[2] - box[0] > 45 else 0.2)
     return model
 
 
@@ -48,7 +48,7 @@ def classifier(tmp_path):
         red = np.array([(pixels[..., 0] > 132).mean() for pixels in images], np.float32)
         return np.stack([1 - red, red], axis=1)
 
-    model._classifier = redness
+    model.classifier = redness
     return model
 
 
@@ -58,7 +58,7 @@ def scene(tmp_path):
     return write_geotiff(tmp_path / "in" / "scene.tif", paint(400, 180, [SURE, DOUBTFUL]))
 
 
-def test_paths_and_arrays_give_the_same_boxes(detector, scene):
+def test_paths_and_arrays_give_the_same_boxes(model, scene):
     pixels = paint(400, 180, [SURE, DOUBTFUL])
     given = {
         "scene.tif": [scene, str(scene), scene.parent],
@@ -67,7 +67,7 @@ def test_paths_and_arrays_give_the_same_boxes(detector, scene):
     }
     for name, forms in given.items():
         for images in forms:
-            table = detector.detect(images)
+            table = model.detect(images)
             assert table["image"].to_pylist() == [name, name]
             assert boxes_of(table).tolist() == [[*SURE], [*DOUBTFUL]]
 
@@ -75,34 +75,34 @@ def test_paths_and_arrays_give_the_same_boxes(detector, scene):
 @pytest.mark.parametrize(
     ("suffix", "default"), [(".parquet", 2), (".csv", 2), (".json", 2), (".geojson", 1), (".gpkg", 1)]
 )
-def test_tables_keep_the_curve_and_maps_the_sure_boxes(detector, scene, tmp_path, suffix, default):
+def test_tables_keep_the_curve_and_maps_the_sure_boxes(model, scene, tmp_path, suffix, default):
     out = tmp_path / f"out{suffix}"
     for min_score, count in ((None, default), (0, 2), (0.9, 1), (0.95, 0)):
-        assert len(detector.detect(scene, out=out, min_score=min_score)) == count
+        assert len(model.detect(scene, out=out, min_score=min_score)) == count
         assert (len(read_detections(out)) if default == 2 else pyogrio.read_info(out)["features"]) == count
 
 
 @pytest.mark.parametrize(
     ("gsd", "scale", "seen"), [(0.25, None, 50), (1, None, 200), (0.52, None, 100), (1, 1.5, 150)]
 )
-def test_rasters_are_resampled_to_the_models_resolution(detector, tmp_path, gsd, scale, seen):
+def test_rasters_are_resampled_to_the_models_resolution(model, tmp_path, gsd, scale, seen):
     path = write_geotiff(tmp_path / "a.tif", paint(100, 100, [SURE]), north_up(gsd))
-    assert boxes_of(detector.detect(path, scale=scale)).tolist() == [[*SURE]]
-    assert detector._detector.shapes == [(seen, seen)]
+    assert boxes_of(model.detect(path, scale=scale)).tolist() == [[*SURE]]
+    assert model.detector.shapes == [(seen, seen)]
 
 
-def test_pictures_show_the_sure_boxes_alone(detector, scene, tmp_path):
-    detector.detect(scene, draw=tmp_path / "pictures")
+def test_pictures_show_the_sure_boxes_alone(model, scene, tmp_path):
+    model.detect(scene, draw=tmp_path / "pictures")
     picture = np.asarray(Image.open(tmp_path / "pictures" / "scene.tif.jpg")).astype(int)
     assert picture[50, 20, 2] > class_colour(0)[2] / 2
     assert picture[90:150, 290:330, 2].max() < 80
 
 
-def test_an_interrupted_job_continues_and_notices_a_changed_file(detector, tmp_path):
+def test_an_interrupted_job_continues_and_notices_a_changed_file(model, tmp_path):
     (tmp_path / "in").mkdir()
     for number in range(5):
         Image.fromarray(paint(100, 90 + number, [SURE])).save(tmp_path / "in" / f"{number}.png")
-    exact = detector._detector
+    exact = model.detector
 
     def stop_at_the_fourth(box):
         if len(exact.shapes) == 4:
@@ -111,13 +111,13 @@ def test_an_interrupted_job_continues_and_notices_a_changed_file(detector, tmp_p
 
     exact.score = stop_at_the_fourth
     with pytest.raises(KeyboardInterrupt):
-        detector.detect(tmp_path / "in", out=tmp_path / "out.parquet")
+        model.detect(tmp_path / "in", out=tmp_path / "out.parquet")
     assert not (tmp_path / "out.parquet").exists()
 
     Image.fromarray(paint(100, 91, [(1, 2, 3, 4)])).save(tmp_path / "in" / "1.png")
-    detector._detector = ExactDetector()
-    detector.detect(tmp_path / "in", out=tmp_path / "out.parquet")
-    assert [height for height, _ in detector._detector.shapes] == [91, 93, 94]
+    model.detector = ExactDetector()
+    model.detect(tmp_path / "in", out=tmp_path / "out.parquet")
+    assert [height for height, _ in model.detector.shapes] == [91, 93, 94]
     assert boxes_of(pq.read_table(tmp_path / "out.parquet")).tolist() == [
         [*SURE],
         [1, 2, 3, 4],
@@ -145,16 +145,14 @@ def test_an_interrupted_job_continues_and_notices_a_changed_file(detector, tmp_p
         (3, {}, "give a path or a NumPy array"),
     ],
 )
-def test_mistakes_are_refused_before_any_work(
-    detector, scene, tmp_path, monkeypatch, images, options, message
-):
+def test_mistakes_are_refused_before_any_work(model, scene, tmp_path, monkeypatch, images, options, message):
     monkeypatch.chdir(tmp_path)
     Image.fromarray(paint(50, 50, [])).save("plain.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "plain.png").read_bytes()[:60])
     write_geotiff("coarse.tif", paint(50, 50, []), north_up(10))
     with pytest.raises(boxless.BoxlessError, match=message):
-        detector.detect(images, **options)
-    assert detector._detector.shapes == []
+        model.detect(images, **options)
+    assert model.detector.shapes == []
 
 
 def test_each_model_names_its_own_command(tmp_path, scene):
@@ -164,17 +162,17 @@ def test_each_model_names_its_own_command(tmp_path, scene):
         saved(tmp_path / "b", SceneParams(), ("x", "y")).detect(scene)
 
 
-def test_damaged_and_newer_models_are_refused(detector):
-    card, weights = detector.folder / "model.json", detector.folder / "model.safetensors"
+def test_damaged_and_newer_models_are_refused(model):
+    card, weights = model.folder / "model.json", model.folder / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
     with pytest.raises(boxless.BoxlessError, match=r"model\.safetensors: damaged"):
-        boxless.load(detector.folder)
+        boxless.load(model.folder)
     card.write_text(json.dumps(json.loads(card.read_text()) | {"format_version": 99}))
     with pytest.raises(boxless.BoxlessError, match="format 99 is newer"):
-        boxless.load(detector.folder)
+        boxless.load(model.folder)
     card.write_text("{")
     with pytest.raises(boxless.BoxlessError, match=r"model\.json: damaged"):
-        boxless.load(detector.folder)
+        boxless.load(model.folder)
 
 
 def test_whole_images_get_their_best_classes_across_batches(classifier):
