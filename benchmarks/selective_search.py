@@ -12,7 +12,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.harness import Row, Skip, real_data, seconds, side_by_side
 from boxless.core.params.proposals import ProposalParams
@@ -22,9 +21,10 @@ from boxless.data.tables import boxes_of, rows_by_image
 from boxless.data.truth import read_truth
 from boxless.kernels.boxes import iou
 from boxless.kernels.selective_search import selective_search
+from boxless.metrics.detection import of_images
 from boxless.metrics.matching import MIN_IOU, counted
 
-TILES, SIDE = 20, 400
+TILES, MOSAICS, SIDE = 32, 4, 400
 PEER = Path(__file__).with_name("opencv_peer.py")
 PEER_ENVIRONMENT = Path(__file__).parents[1] / ".venv-opencv"
 Scene = tuple[Pixels, Floats]  # with its annotated objects
@@ -35,26 +35,27 @@ search = partial(selective_search, params=ProposalParams())
 def measure() -> Iterator[Row]:
     cv2.setNumThreads(1)
     tiles = read_tiles(TILES)
-    mosaics = [_mosaic(tiles[start : start + 4]) for start in range(0, TILES, 4)]
+    mosaics = [_mosaic(tiles[start :: TILES // 4]) for start in range(MOSAICS)]
     python = _peer_python()
     for scenes in (tiles, mosaics):
         yield from _against_opencv(scenes, python)
-        images = [pixels for pixels, _ in scenes] * 4
+        images = [pixels for pixels, _ in scenes] * 2
         one, two = side_by_side(*(partial(_search_all, images, threads) for threads in (1, 2)))
         what = f"Selective search, {len(images[0])} px, two cores"
         yield Row(what, "one core", 1e3 * two / len(images), 1e3 * one / len(images), 1.8, "ms")
 
 
 def read_tiles(count: int) -> list[Scene]:
-    """Whole tiles with objects, evenly spread over the dataset's sorted names."""
+    """Whole test tiles with objects, evenly spread over the dataset's sorted names."""
     folder = real_data("nwpu400")
-    truth: pa.Table = read_truth(folder).table
-    objects = truth.filter(counted(truth))
+    truth = read_truth(folder)
+    tested = [name for name, split in truth.splits.items() if split == "test"]
+    objects = of_images(truth.table.filter(counted(truth.table)), tested)
     boxes, rows = boxes_of(objects), rows_by_image(objects)
     names, tiles = sorted(rows), []
     for start in range(0, len(names), len(names) // count):
         for name in names[start:]:
-            pixels = read_image(folder / "JPEGImages" / f"{Path(name).stem}.jpg", Radiometry())
+            pixels = read_image(folder / name, Radiometry())
             if pixels.shape[:2] == (SIDE, SIDE):
                 tiles.append((pixels, boxes[rows[name]]))
                 break

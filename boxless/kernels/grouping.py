@@ -1,6 +1,7 @@
 """Greedy grouping of segments by colour, texture, size and fill (Uijlings et al., 2013)."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -19,23 +20,65 @@ SLOPE_STEP = 8  # grey levels to a bin, between the pixels on either side
 END = np.uint32(2**32 - 1)  # of a linked list
 
 
+class Regions(NamedTuple):
+    histograms: Floats  # [S, BINS]; colour and texture each sum to 1
+    sizes: Floats  # [S] pixels
+    boxes: Corners
+    borders: Ids  # [E, 2] the pairs that touch
+
+
+def describe(planes: Floats, segments: Ids) -> Regions:
+    """From [3, H, W] colours and [H, W] segment numbers."""
+    count = int(segments.max()) + 1
+    return Regions(*_histograms(planes, segments, count), *_outlines(segments, count))
+
+
 @njit(cache=True, nogil=True)
-def describe(planes: Floats, atom_of_pixel: Ids, count: int) -> tuple[Ids, Corners]:
-    """Each atom's histogram of counts [count, BINS] and its box, from [3, H, W] colours."""
+def _histograms(planes: Floats, segments: Ids, count: int) -> tuple[Floats, Floats]:
     _, height, width = planes.shape
     counts = np.zeros((count, BINS), np.uint32)
-    boxes = np.zeros((count, 4), np.int32)
-    boxes[:, 0], boxes[:, 1] = width, height
     bins = np.empty((15, width), np.uint16)
     for y in range(height):
         _bin_row(planes, y, bins)
         for x in range(width):
-            atom = atom_of_pixel[y, x]
+            row = segments[y, x]
             for feature in range(15):
-                counts[atom, bins[feature, x]] += 1
-            boxes[atom, 0], boxes[atom, 1] = min(boxes[atom, 0], x), min(boxes[atom, 1], y)
-            boxes[atom, 2], boxes[atom, 3] = max(boxes[atom, 2], x + 1), y + 1
-    return counts, boxes
+                counts[row, bins[feature, x]] += 1
+    histograms, sizes = np.empty((count, BINS), np.float32), np.empty(count, np.float32)
+    for row in range(count):
+        sizes[row] = counts[row, :COLOUR_BINS].sum()
+        colour, texture = np.float32(1 / 3 / sizes[row]), np.float32(1 / 12 / sizes[row])
+        for slot in range(BINS):
+            histograms[row, slot] = np.float32(counts[row, slot]) * (colour if slot < COLOUR else texture)
+    return histograms, sizes
+
+
+@njit(cache=True, nogil=True)
+def _outlines(segments: Ids, count: int) -> tuple[Corners, Ids]:
+    """Boxes and touching pairs. Regions that touch do so at the start of a run in some row."""
+    height, width = segments.shape
+    boxes = np.zeros((count, 4), np.int32)
+    boxes[:, 0], boxes[:, 1] = width, height
+    borders, total = np.empty((2 * segments.size, 2), np.uint32), 0
+    recent = np.full((count, 16), END, np.uint32)  # filters most repeats; the rest only cost time
+    starts = np.empty(width + 1, np.uint32)
+    for y in range(height):
+        row, above = segments[y], segments[max(y - 1, 0)]
+        starts[0], runs = 0, 1
+        for x in range(1, width):
+            starts[runs] = x
+            runs += (row[x] != row[x - 1]) | (above[x] != above[x - 1])
+        starts[runs] = width
+        for run in range(runs):
+            start, a = starts[run], row[starts[run]]
+            boxes[a, 0], boxes[a, 1] = min(boxes[a, 0], start), min(boxes[a, 1], y)
+            boxes[a, 2], boxes[a, 3] = max(boxes[a, 2], starts[run + 1]), y + 1
+            for b in (above[start], row[max(start - 1, 0)]):
+                low, high = min(a, b), max(a, b)
+                borders[total, 0], borders[total, 1] = low, high
+                total += (low != high) & (recent[low, high % 16] != high)
+                recent[low, high % 16] = high
+    return boxes, borders[:total]
 
 
 @njit(cache=True, nogil=True)
@@ -69,27 +112,16 @@ def _bin_row(planes: Floats, y: int, bins: NDArray[np.uint16]) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "nnan", "nsz"}, error_model="numpy")
-def group(counts: Ids, atom_boxes: Corners, segment_of_atom: Ids, borders: Ids, by_colour: bool) -> Corners:
+def group(regions: Regions, by_colour: bool) -> Corners:
     """The boxes of S segments, then of the S - 1 regions made by merging the most similar neighbours.
 
     The heap holds one entry for each region, its best neighbour when last looked at. That bounds
     the similarity of all its pairs with older regions, so the top entry, if current, is the best pair.
     """
-    segments = int(segment_of_atom.max()) + 1
     # A merged region takes over the row of one of its parts, so rows are roots of `parent`.
-    histograms = np.zeros((segments, BINS), np.float32)
-    boxes = np.empty((segments, 4), np.int32)
-    boxes[segment_of_atom] = atom_boxes
-    for atom, row in enumerate(segment_of_atom):
-        for slot in range(BINS):
-            histograms[row, slot] += np.float32(counts[atom, slot])
-        _widen(boxes, row, atom_boxes, atom)
-    sizes = histograms[:, :COLOUR_BINS].sum(axis=1)
-    for row in range(segments):
-        for slot in range(BINS):  # colour and texture each sum to 1
-            histograms[row, slot] *= np.float32(1 / 3 if slot < COLOUR else 1 / 12) / sizes[row]
-    image_area = sizes.sum()
-    first, following, neighbour = _neighbour_lists(segment_of_atom, borders, segments)
+    histograms, sizes, boxes = regions.histograms.copy(), regions.sizes.copy(), regions.boxes.copy()
+    segments, image_area = len(sizes), sizes.sum()
+    first, following, neighbour = _neighbour_lists(regions.borders, segments)
     parent = np.arange(segments, dtype=np.uint32)
     born = np.zeros(segments, np.int64)  # the merge that last changed each row
     visited = np.full(segments, -1, np.int64)
@@ -108,7 +140,9 @@ def group(counts: Ids, atom_boxes: Corners, segment_of_atom: Ids, borders: Ids, 
             for slot in range(BINS):
                 kept[slot] += share * (gone[slot] - kept[slot])
             sizes[a] += sizes[b]
-            _widen(boxes, a, boxes, b)
+            for edge in range(2):
+                boxes[a, edge] = min(boxes[a, edge], boxes[b, edge])
+                boxes[a, edge + 2] = max(boxes[a, edge + 2], boxes[b, edge + 2])
             _append_list(first, following, a, b)
             parent[b] = a
             made[segments + merges] = boxes[a]
@@ -138,25 +172,14 @@ def group(counts: Ids, atom_boxes: Corners, segment_of_atom: Ids, borders: Ids, 
     return made
 
 
-@njit(cache=True, inline="always")
-def _widen(boxes: Corners, row: int, others: Corners, other: int) -> None:
-    for edge in range(2):
-        boxes[row, edge] = min(boxes[row, edge], others[other, edge])
-        boxes[row, edge + 2] = max(boxes[row, edge + 2], others[other, edge + 2])
-
-
 @njit(cache=True, nogil=True)
-def _neighbour_lists(segment_of_atom: Ids, borders: Ids, segments: int) -> tuple[Ids, Ids, Ids]:
+def _neighbour_lists(borders: Ids, segments: int) -> tuple[Ids, Ids, Ids]:
     """Linked lists: each segment's first link, and each link's successor and neighbour."""
     first = np.full(segments, END, np.uint32)
     following, neighbour = np.empty(borders.size, np.uint32), np.empty(borders.size, np.uint32)
-    link = 0
-    for row in range(len(borders)):
-        for side in range(2):
-            a, b = segment_of_atom[borders[row, side]], segment_of_atom[borders[row, 1 - side]]
-            if a != b:
-                neighbour[link], following[link], first[a] = b, first[a], link
-                link += 1
+    for link in range(borders.size):
+        a, b = borders[link // 2, link % 2], borders[link // 2, 1 - link % 2]
+        neighbour[link], following[link], first[a] = b, first[a], link
     return first, following, neighbour
 
 

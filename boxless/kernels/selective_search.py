@@ -73,9 +73,8 @@ def _search_block(pixels: Pixels, params: ProposalParams) -> tuple[Floats, Float
         planes = cv2.cvtColor(pixels, space).transpose(2, 0, 1).astype(np.float32, order="C")
         for plane in planes:
             cv2.GaussianBlur(plane, (5, 5), BLUR_SIGMA, dst=plane)
-        found = segment(planes, tuple(map(float, params.thresholds)), params.min_segment)
-        counts, boxes = describe(planes, found.atom_of_pixel, found.segment_of_atom.shape[1])
-        for segments, by_colour in product(found.segment_of_atom, (True, False)):
-            hierarchies.append(group(counts, boxes, segments, found.borders, by_colour))
+        for segments in segment(planes, params.thresholds, params.min_segment):
+            regions = describe(planes, segments)
+            hierarchies += [group(regions, by_colour) for by_colour in (True, False)]
     depths = [np.arange(len(boxes), 0, -1) for boxes in hierarchies]
     return np.concatenate(hierarchies, dtype=np.float32), np.concatenate(depths, dtype=np.float32)

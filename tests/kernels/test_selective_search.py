@@ -29,15 +29,19 @@ def clouds(seed, height=30, width=41):
 
 def felzenszwalb_by_loops(planes, k, min_size):
     _, height, width = planes.shape
-    pairs = [((y, x), (y + dy, x + dx)) for y, x in np.ndindex(height, width) for dy, dx in ((0, 1), (1, 0))]
-    edges = [
-        (int(np.linalg.norm(planes[:, *a] - planes[:, *b]) * STEPS + 0.5), a, b)
-        for a, b in pairs
-        if b[0] < height and b[1] < width
-    ]
+
+    def edge(a, b):
+        return int(np.linalg.norm(planes[:, *a] - planes[:, *b]) * STEPS + 0.5), a, b
+
+    edges, dropped = set(), set()
+    for y, x in np.ndindex(height - 1, width - 1):
+        a, b, c, d = (y, x), (y, x + 1), (y + 1, x), (y + 1, x + 1)
+        square = [edge(a, b), edge(a, c), edge(b, d), edge(c, d)]
+        edges.update(square)
+        dropped.add(max(square))
     labels, inner = np.arange(height * width).reshape(height, width), {}
     for absorbing in (False, True):
-        for weight, *ends in sorted(edges, key=lambda edge: edge[0]):
+        for weight, *ends in sorted(edges - dropped):
             sizes = {labels[end]: (labels == labels[end]).sum() for end in ends}
             close = all(weight <= inner.get(part, 0) + k * STEPS / size for part, size in sizes.items())
             if len(sizes) == 2 and (min(sizes.values()) < min_size if absorbing else close):
@@ -47,23 +51,34 @@ def felzenszwalb_by_loops(planes, k, min_size):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_lowest_threshold_is_the_published_segmentation(seed):
-    found = segment(clouds(seed), (20.0, 30.0), 6)
-    fine, coarse = found.segment_of_atom[:, found.atom_of_pixel]
-    expected = felzenszwalb_by_loops(clouds(seed), 20, 6)
-    assert len(set(zip(fine.flat, expected.flat, strict=True))) == len(set(expected.flat)) == fine.max() + 1
-    assert 0 < coarse.max() < fine.max()
-    assert np.bincount(coarse.ravel()).min() >= 6
-    assert all(label(coarse == part)[1] == 1 for part in range(coarse.max() + 1))
+def test_every_threshold_gives_the_segmentation_of_plain_loops(seed):
+    for k, found in zip((20, 45), segment(clouds(seed), (20, 45), 6), strict=True):
+        expected = felzenszwalb_by_loops(clouds(seed), k, 6)
+        assert (
+            len(set(zip(found.flat, expected.flat, strict=True)))
+            == len(set(expected.flat))
+            == found.max() + 1
+        )
+        assert found.max() > 10
+        assert np.bincount(found.ravel()).min() >= 6
+
+
+def test_the_histograms_of_a_ramp_by_hand():
+    planes = np.zeros((3, 2, 4), np.float32)
+    planes[0] = [0, 8, 16, 24]  # one pixel to a colour bin; the inner two rise by two slope bins
+    (histogram,) = describe(planes, np.zeros((2, 4), np.uint32)).histograms
+    np.testing.assert_allclose(3 * histogram[[0, 1, 2, 3, 32, 64]], [0.25] * 4 + [1, 1])
+    flat_and_rising = 12 * histogram[COLOUR:].reshape(12, -1)[:, [8, 10]]
+    np.testing.assert_allclose(flat_and_rising, [[0.5, 0.5], [1, 0], [0.5, 0.5], [0.5, 0.5], *[[1, 0]] * 8])
 
 
 @pytest.mark.parametrize("by_colour", [True, False])
 def test_grouping_merges_the_most_similar_neighbours_first(by_colour):
     planes = clouds(5)
-    found = segment(planes, (40.0, 80.0), 20)
-    counts, boxes = describe(planes, found.atom_of_pixel, found.segment_of_atom.shape[1])
-    atoms = found.atom_of_pixel
-    regions = [found.segment_of_atom[0][atoms] == part for part in range(found.segment_of_atom[0].max() + 1)]
+    (segments,) = segment(planes, [40], 20)
+    described = describe(planes, segments)
+    counts = described.histograms * described.sizes[:, None]
+    regions = [segments == part for part in range(segments.max() + 1)]
 
     def box(mask):
         ys, xs = np.nonzero(mask)
@@ -73,10 +88,10 @@ def test_grouping_merges_the_most_similar_neighbours_first(by_colour):
         a, b = (regions[index] for index in pair)
         if label(a | b)[1] > 1:
             return -np.inf
-        shared = np.minimum(*(counts[np.unique(atoms[mask])].sum(axis=0) / mask.sum() for mask in (a, b)))
+        shared = np.minimum(*(counts[np.unique(segments[mask])].sum(axis=0) / mask.sum() for mask in (a, b)))
         x1, y1, x2, y2 = box(a | b)
         size, fill = 1 - (a | b).mean(), 1 - ((x2 - x1) * (y2 - y1) - (a | b).sum()) / a.size
-        return by_colour * shared[:COLOUR].sum() / 3 + shared[COLOUR:].sum() / 12 + size + fill
+        return by_colour * shared[:COLOUR].sum() + shared[COLOUR:].sum() + size + fill
 
     expected = [box(mask) for mask in regions]
     while len(regions) > 1:
@@ -84,7 +99,7 @@ def test_grouping_merges_the_most_similar_neighbours_first(by_colour):
         regions.append(regions.pop(j) | regions.pop(i))
         expected.append(box(regions[-1]))
     assert len(expected) > 20
-    assert group(counts, boxes, found.segment_of_atom[0], found.borders, by_colour).tolist() == expected
+    assert group(described, by_colour).tolist() == expected
 
 
 def test_boxes_are_distinct_on_the_image_and_cover_its_objects():

@@ -1,14 +1,16 @@
 """Parameters of selective search."""
 
-from pydantic import Field, PositiveFloat
+from typing import Annotated
+
+from pydantic import Field
 
 from boxless.core.params.common import Section
 
 
 class ProposalParams(Section):
-    thresholds: tuple[PositiveFloat, ...] = Field((100, 200, 400), min_length=1)
+    thresholds: tuple[Annotated[float, Field(gt=0, le=1e6)], ...] = Field((100, 300), min_length=1)
     """The first segmentation's k values; each gives one hierarchy per colour space and strategy."""
-    min_segment: int = Field(50, ge=1)
+    min_segment: int = Field(50, ge=1, le=1_000_000)
     """The least area of a first segment, in pixels."""
     min_side: int = Field(16, ge=1)
     """Boxes with a shorter side are dropped."""
