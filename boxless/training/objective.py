@@ -60,7 +60,7 @@ def detection_loss(
             samples = draw_samples(clusters, params.pbcl, rng)
             counts["pairs"] += len(samples)
             if len(samples):
-                contrasts.append({"contrast": _contrast(detector, each, clusters, samples)})
+                contrasts.append({"contrast": contrast_term(detector, each, clusters, samples)})
     terms |= _total(contrasts, params.pbcl.weight / len(bags))
     if new_bags:  # Eq. 3 and 4
         weight = params.ipr.epsilon * len(new_bags) / len(bags)
@@ -130,7 +130,7 @@ def _mined_terms(detector: Detector, scored: Scored) -> Terms:
     return terms
 
 
-def _contrast(detector: Detector, scored: Scored, clusters: Clusters, samples: Samples) -> Tensor:
+def contrast_term(detector: Detector, scored: Scored, clusters: Clusters, samples: Samples) -> Tensor:
     """Eq. 5 for one bag."""
     rows = _beside(scored.boxes, np.hstack([samples.centres[:, None], samples.others]))
     features = scored.outputs.embeddings.index_select(0, rows.flatten()).unflatten(0, rows.shape)
