@@ -1,14 +1,16 @@
 """`detect` on large GeoTIFFs: its time against the bare network's, and its memory as they grow.
 
-The network is the `fast` preset's with random weights, unless BOXLESS_MODEL names a model folder.
+The network is the `fast` preset's with random weights, unless BOXLESS_MODEL names a model of that preset.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from subprocess import DEVNULL, Popen
 from typing import Any
 
 import numpy as np
@@ -17,14 +19,17 @@ import boxless
 from benchmarks.harness import Row, Skip, side_by_side
 from boxless.core.params import DetectParams
 from boxless.core.params.load import apply_overrides
-from boxless.core.records import Detections, Pixels, Radiometry
+from boxless.core.records import Detections, Floats, Pixels, Radiometry
 from boxless.data.demo import CLASSES, CRS, GSD, NORTH, WEST, draw_tile
 from boxless.data.model_folder import ModelCard, save_model
 from boxless.data.rasters import open_raster
 from boxless.inference.detector import FROZEN
 from boxless.inference.raster_boxes import detect_raster
+from boxless.inference.scoring import score_proposals
+from boxless.kernels.selective_search import selective_search
 from boxless.models.backbones import Backbone
 from boxless.models.detector import Detector
+from boxless.models.frozen import frozen_features
 
 LAYOUTS = {"tiled": {"tiled": True}, "striped": {"tiled": False, "blockysize": 1}}
 IMAGERY = 2000  # the side of the small raster, and of the one patch with data in the large ones
@@ -32,10 +37,8 @@ LARGE = 20_000
 
 
 def measure() -> Iterator[Row]:
-    try:
-        import rasterio  # noqa: F401
-    except ImportError as error:
-        raise Skip("needs rasterio") from error
+    if sys.platform != "linux" or not find_spec("rasterio"):
+        raise Skip("needs Linux and rasterio")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = Path(os.environ.get("BOXLESS_MODEL") or random_model(folder / "model"))
@@ -54,22 +57,25 @@ def memory(model: Path, pixels: Pixels, folder: Path) -> Iterator[Row]:
 
 
 def speed(model: boxless.Model, pixels: Pixels, folder: Path) -> Row:
-    """From a compressed file to a GeoPackage, against the detector alone on blocks already in memory."""
+    """From a compressed file to a GeoPackage, against forward passes on blocks and proposals made before."""
     strip = np.tile(pixels[:800], (1, 2, 1))
     path = write_raster(folder / "speed.tif", strip, strip.shape[1], len(strip), LAYOUTS["tiled"])
-    blocks: list[Pixels] = []
+    detector, params = model.detector, model.detector.params
+    blocks: list[tuple[Pixels, Floats]] = []
 
     def remember(block: Pixels) -> Detections:
-        blocks.append(block)
-        return model.detector(block)
+        blocks.append((block, selective_search(block, params.proposals)))
+        return Detections.empty()
+
+    def bare_network() -> None:
+        for block, proposals in blocks:
+            features = frozen_features(detector.frozen, block, params.features, model.compute)
+            score_proposals(detector.detector, features, proposals, block.shape[1::-1], model.compute)
 
     with open_raster(path, model.card.radiometry) as raster:
-        detect_raster(raster, remember, model.detector.block, zoom=model.card.params.scale)
-    ours, bare = side_by_side(
-        lambda: model.detect(path, out=folder / "speed.gpkg", scale=1),
-        lambda: [model.detector(block) for block in blocks],
-        repeats=2,
-    )
+        detect_raster(raster, remember, detector.block, zoom=params.scale)
+    detect = partial(model.detect, path, out=folder / "speed.gpkg", scale=1)
+    ours, bare = side_by_side(detect, bare_network, repeats=2)
     what = f"`detect` on a {strip.shape[1]:,} x {len(strip)} px GeoTIFF"
     return Row(what, f"the bare network on its {len(blocks)} blocks", ours, bare, 1.25, within=True)
 
@@ -86,12 +92,13 @@ def random_model(folder: Path) -> Path:
 
 
 def peak_gib(model: Path, raster: Path) -> float:
+    """The process reports its own peak, since `ru_maxrss` starts from that of its parent."""
+    program = "import atexit, boxless.cli; atexit.register(lambda: print(open('/proc/self/status').read()))"
     command = ["detect", model, raster, "--scale", "1", "--out", raster.with_suffix(".gpkg")]
-    process = Popen([sys.executable, "-m", "boxless", *command], stderr=DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"boxless detect failed on {raster.name}")
-    return usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
+    status = subprocess.check_output(
+        [sys.executable, "-c", f"{program}; boxless.cli.main()", *command], text=True
+    )
+    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
 
 
 def write_raster(path: Path, pixels: Pixels, width: int, height: int, layout: dict[str, Any]) -> Path:

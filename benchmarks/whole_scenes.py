@@ -6,6 +6,7 @@ The folder holds nwpu400, nwpu-scenes and rsscn7-256. Only test images are score
 """
 
 import argparse
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,15 +23,14 @@ from boxless.core.params.data import DataParams
 from boxless.core.progress import track
 from boxless.core.records import Detections, Pixels
 from boxless.data.datasets import read_dataset
-from boxless.data.headers import read_header
 from boxless.data.rasters import find_images, open_raster, read_image
 from boxless.data.tables import detections_table
 from boxless.data.truth import read_truth
-from boxless.inference.raster_boxes import detect_raster
 from boxless.metrics.detection import voc_curves
 
 SHIFT = 150  # pixels added above and to the left; it moves the patches and every window
 SMALL_BLOCK = 640  # these scenes fit one ordinary block, which would leave the seams untested
+MOSAIC = 8  # images across
 EMPTY_LAND = ("aGrass", "bField", "eForest")
 
 
@@ -48,22 +48,35 @@ def rows(model: boxless.Model, limit: int | None) -> Iterator[Row]:
     moved = score(SHIFT, model.detector.block)
     note = f"{whole:.1f}, shifted {moved:.1f}"
     yield Row("Window grid shifted", "not shifted", abs(whole - moved), None, 2, "mAP apart", note=note)
-    yield false_boxes(model, limit)
+    land = empty_land(model, limit)
+    yield false_boxes("False boxes on empty land", model, land)
     small, moved = score(0, SMALL_BLOCK), score(SHIFT, SMALL_BLOCK)
-    what, note = f"The same in {SMALL_BLOCK} px blocks", f"{small:.1f}, shifted {moved:.1f}"
+    what, note = f"Grid of {SMALL_BLOCK} px blocks shifted", f"{small:.1f}, shifted {moved:.1f}"
     yield Row(what, "not shifted", abs(small - moved), None, 2, "mAP apart", note=note)
+    yield false_boxes("False boxes on that land in mosaics", model, mosaics(land))
 
 
-def false_boxes(model: boxless.Model, limit: int | None) -> Row:
-    """Every box counts as false, though a few of these images do show a vehicle or a sports ground."""
-    folders = [real_data("rsscn7-256") / name for name in EMPTY_LAND]
-    paths = [path for folder in folders for path in list(find_images([folder]).values())[:limit]]
-    megapixels = sum(header.width * header.height for header in map(read_header, paths)) / 1e6
+def false_boxes(what: str, model: boxless.Model, images: list[Pixels]) -> Row:
+    """Every box counts as false: the images' only label is their kind of land."""
+    megapixels = sum(pixels[..., 0].size for pixels in images) / 1e6
     threshold = model.card.map_threshold
-    counts = Counter(model.detect(paths, min_score=threshold)["label"].to_pylist())
+    counts = Counter(model.detect(images, min_score=threshold)["label"].to_pylist())
     commonest = ", ".join(f"{name} {count}" for name, count in counts.most_common(3)) or "none"
     note = f"{counts.total()} from score {threshold:.2f} in {megapixels:.1f} Mpx ({commonest})"
-    return Row("False boxes on empty land", "", counts.total() / megapixels, None, 0.5, "per Mpx", note=note)
+    return Row(what, "", counts.total() / megapixels, None, 0.5, "per Mpx", note=note)
+
+
+def empty_land(model: boxless.Model, limit: int | None) -> list[Pixels]:
+    folders = [real_data("rsscn7-256") / name for name in EMPTY_LAND]
+    paths = [path for folder in folders for path in list(find_images([folder]).values())[:limit]]
+    return [read_image(path, model.card.radiometry) for path in paths]
+
+
+def mosaics(images: list[Pixels]) -> list[Pixels]:
+    """The images side by side in squares of one block, as a real raster would show them to the model."""
+    across = min(MOSAIC, math.isqrt(len(images)))
+    whole = np.array(images[: len(images) // across**2 * across**2])
+    return [np.hstack(np.hstack(square)) for square in whole.reshape(-1, across, across, *whole.shape[1:])]
 
 
 def held_out(name: str, model: boxless.Model, limit: int | None) -> tuple[dict[str, Path], pa.Table]:
@@ -87,7 +100,7 @@ def shifted_search(model: boxless.Model, shift: int, block: int, pixels: Pixels)
     padded = np.empty((pixels.shape[0] + shift, pixels.shape[1] + shift, 3), np.uint8)
     padded[:], padded[shift:, shift:] = pixels.mean(axis=(0, 1)), pixels
     with open_raster(padded, model.card.radiometry) as raster:
-        found = detect_raster(raster, model.detector, block, zoom=model.card.params.scale)
+        found = model.search(raster, 1, "scene", block)
     found = Detections((found.boxes - shift).clip(0), found.scores, found.labels)
     return found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]
 

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from boxless.core.errors import BoxlessError
 from boxless.core.params import DetectParams
 from boxless.core.params.common import RuntimeParams
+from boxless.core.records import Detections
 from boxless.data import results
 from boxless.data.maps import write_class_raster
 from boxless.data.model_folder import CARD, WEIGHTS, ModelCard, load_model
-from boxless.data.rasters import adapt_radiometry, open_raster
+from boxless.data.rasters import Raster, adapt_radiometry, open_raster
 from boxless.data.tables import CLASS_SCORES, detections_table
 from boxless.inference.classifier import ImageClassifier
 from boxless.inference.destinations import check_output, picture_paths
@@ -65,8 +66,7 @@ class Model:
         Without `min_score`, maps and pictures keep scores from `card.map_threshold`, and tables keep all.
         `scale` enlarges the images to the training resolution, in place of what georeferences say.
         """
-        params = self.card.params
-        if not isinstance(params, DetectParams):
+        if not isinstance(self.card.params, DetectParams):
             raise BoxlessError(f"{self.folder}: this model is a scene classifier; use `classify`")
         if min_score is not None and not 0 <= min_score <= 1:
             raise BoxlessError(f"the least score must be from 0 to 1, not {min_score}")
@@ -74,14 +74,13 @@ class Model:
         target, pictures = self._destinations(inputs, out, results.DETECTION_SUFFIXES, draw)
         card = self._card_for(inputs)
 
-        def search(missing: list[Input]) -> Iterator[pa.Table]:
+        def find(missing: list[Input]) -> Iterator[pa.Table]:
             for image in missing:
                 with open_raster(image.source, card.radiometry) as raster:
-                    sizes = {"block": self.detector.block, "scale": image.scale, "zoom": params.scale}
-                    found = detect_raster(raster, self.detector, name=image.name, **sizes)
+                    found = self.search(raster, image.scale, image.name)
                 yield detections_table({image.name: found}, self.classes)
 
-        with journalled(inputs, search, _settings(card), target) as every:
+        with journalled(inputs, find, _settings(card), target) as every:
             sure = _from_score(every, card.map_threshold if min_score is None else min_score)
             table = every if min_score is None and not results.is_map(target) else sure
             if target:
@@ -139,6 +138,14 @@ class Model:
                 best = cells.take(np.arange(0, len(cells), min(top, len(self.classes))))
                 draw_rows([each for each in inputs if sides[each.name]], best, card, pictures)
         return table
+
+    def search(self, raster: Raster, scale: float, name: str, block: int | None = None) -> Detections:
+        """Every box on one open raster."""
+        params = self.detector.params
+        resizes, block = bool(params.predict.sizes), block or self.detector.block
+        return detect_raster(
+            raster, self.detector, block, scale=scale, zoom=params.scale, resizes=resizes, name=name
+        )
 
     @cached_property
     def detector(self) -> "ImageDetector":

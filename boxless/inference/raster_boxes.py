@@ -26,22 +26,31 @@ MIN_DATA_SHARE = 0.1  # of a box. Low, since saturated roofs count as nodata whe
 
 
 def detect_raster(
-    raster: Raster, detect: Detect, block: int, *, scale: float = 1, zoom: float = 1, name: str = "raster"
+    raster: Raster,
+    detect: Detect,
+    block: int,
+    *,
+    scale: float = 1,
+    zoom: float = 1,
+    resizes: bool = False,
+    name: str = "raster",
 ) -> Detections:
     """Boxes in the raster's pixels, best first.
 
     `scale` brings the raster to the training images' resolution, in which `block` is measured;
-    `zoom` is the enlargement that training applied to those.
+    `zoom` is the enlargement that training applied to those. A detector that `resizes` what it is
+    given gets full blocks only, since it would see a smaller one at another ground scale.
     """
     side = max(2, int(block / scale))
     overlap = min(round(OVERLAP / scale), side // 4)
-    windows = overlapping_windows(raster.width, raster.height, side, overlap)
+    windows = overlapping_windows(raster.width, raster.height, side, overlap, full=resizes)
+    # An image that fits one block is searched whole, as the pipeline searched it.
+    crop = len(windows) > 1 and not resizes
     found = {}
     with closing(read_windows(raster, windows, scale * zoom)) as blocks:
         for window, pixels, valid in track(blocks, name, len(windows)):
             if valid.any():
-                # An image that fits one block is searched whole, as the pipeline searched it.
-                parts = _islands(valid) if len(windows) > 1 else [(0, 0, valid.shape[1], valid.shape[0])]
+                parts = _islands(valid) if crop else [(0, 0, valid.shape[1], valid.shape[0])]
                 boxes = Detections.join([_search(detect, pixels, part) for part in parts])
                 found[window] = _in_raster(_on_data(boxes, valid), window, valid.shape)
     return join_windows(found, raster.width, raster.height, EDGE_MARGIN / scale)

@@ -20,9 +20,22 @@ class Window:
     column: int
 
 
-def overlapping_windows(width: int, height: int, side: int, overlap: int) -> list[Window]:
-    """The fewest windows of at most `side` that share `overlap` with their neighbours, row by row."""
-    return _grid(spans(width, side, overlap), spans(height, side, overlap))
+def overlapping_windows(width: int, height: int, side: int, overlap: int, full: bool = False) -> list[Window]:
+    """The fewest windows of at most `side` that share `overlap` with their neighbours, row by row.
+
+    They are as small as that allows, unless `full` grows them to `side`.
+    """
+
+    def along(length: int) -> list[Span]:
+        least = spans(length, side, overlap)
+        if not full or length <= side:
+            return least
+        starts = [min(span.seen.start, length - side) for span in least]
+        return [
+            Span(slice(start, start + side), span.owned) for start, span in zip(starts, least, strict=True)
+        ]
+
+    return _grid(along(width), along(height))
 
 
 def cell_windows(width: int, height: int, side: int) -> list[Window]:

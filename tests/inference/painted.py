@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import rasterio
 
+from boxless.core.params import DetectParams
 from boxless.core.records import Detections
 
 GROUND = 10
@@ -36,7 +37,7 @@ class ExactDetector:
     Resampling blurs the numbers; with `numbered` off it finds separate blobs instead.
     """
 
-    block = 200
+    block, params = 200, DetectParams()
 
     def __init__(self, numbered=True, score=lambda box: 0.9):
         self.numbered, self.score, self.shapes = numbered, score, []

@@ -60,15 +60,17 @@ def test_two_objects_that_touch_give_two_boxes_wherever_they_meet():
         assert search(paint(500, 350, boxes)) == boxes
 
 
+@pytest.mark.parametrize("resizes", [False, True])
 @pytest.mark.parametrize("seed", range(15))
-def test_crowded_rasters_come_back_exactly(seed):
+def test_crowded_rasters_come_back_exactly(seed, resizes):
     rng = np.random.default_rng(seed)
     width, height = rng.integers(210, 700, 2).tolist()
     xs, ys = (np.unique([0, *rng.integers(0, side, 9), side]).tolist() for side in (width, height))
     cells = [(xs[i], ys[j], xs[i + 1], ys[j + 1]) for i in range(len(xs) - 1) for j in range(len(ys) - 1)]
     boxes = [cell for cell in cells if rng.random() < 0.6]
     detector = ExactDetector(score=lambda box: rng.uniform(0.1, 1))
-    assert search(paint(width, height, boxes), detector) == boxes
+    assert search(paint(width, height, boxes), detector, resizes=resizes) == boxes
+    assert not resizes or set(detector.shapes) == {(200, 200)}
 
 
 def one(box, score, label=0):
