@@ -46,6 +46,7 @@ class ImageClassifier:
         self.net = SceneNet(card.params, self.class_count, pretrained=False)
         self.net.load_state_dict(weights)
         self.net.to(compute.device).eval()
+        self.sizes = list(dict.fromkeys([self.net.size, *map(self.net.input_side, card.params.bank.sizes)]))
 
     def __call__(self, images: Sequence[Pixels]) -> Floats:
         """[N, C] probabilities."""
@@ -54,12 +55,12 @@ class ImageClassifier:
     def size_scores(self, images: Sequence[Pixels]) -> Tensor:
         """[N, sizes, C]: the network's class scores at each input size, averaged over the views."""
         if not images:
-            return torch.zeros(0, len(self.net.sizes), self.class_count)
-        return torch.stack([self._run(images, side)[0] for side in self.net.sizes], dim=1)
+            return torch.zeros(0, len(self.sizes), self.class_count)
+        return torch.stack([self._run(images, side)[0] for side in self.sizes], dim=1)
 
     def explain(self, pixels: Pixels) -> Evidence:
         """The same probabilities, with the heatmaps of the upright view that went into them."""
-        runs = [self._run([pixels], side) for side in self.net.sizes]
+        runs = [self._run([pixels], side) for side in self.sizes]
         probabilities = self.probabilities(torch.stack([scores for scores, _ in runs], dim=1))[0]
         heatmaps, pooling = runs[0][1][0], self.net.params
         top, bottom = top_bottom_cells(heatmaps[probabilities.argmax()], pooling.k, pooling.m)

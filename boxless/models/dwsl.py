@@ -30,7 +30,7 @@ class SceneNet(nn.Module):
         # Near zero, so that the first gradients do not disturb the pretrained features.
         nn.init.normal_(self.classes.weight, std=1e-3)
         nn.init.constant_(self.classes.get_parameter("bias"), 0)
-        self.sizes = list(dict.fromkeys(map(self._side, (params.model.size, *params.bank.sizes))))
+        self.size = self.input_side(params.model.size)
 
     def _neck(self, params: SceneParams, pretrained: bool) -> tuple[nn.Module, int]:
         """What lies between the backbone and the class layer, and its channels."""
@@ -45,7 +45,8 @@ class SceneNet(nn.Module):
             return _VggTop(fc6, fc7), fc7.out_features
         return nn.Identity(), channels
 
-    def _side(self, size: int) -> int:
+    def input_side(self, size: int) -> int:
+        """The side nearest to `size` that the network takes."""
         stride = self.backbone.stride
         if self.border and size // stride < CONTEXT_KERNEL:
             raise BoxlessError(
@@ -66,7 +67,7 @@ class SceneNet(nn.Module):
 
     def _some_patches(self, pixels: Tensor, share: float) -> Tensor:
         """Run a transformer on a random share of each image's patches."""
-        from timm.layers import PatchDropout
+        from timm.layers.patch_dropout import PatchDropout
 
         network = self.backbone.network
         network.patch_drop = PatchDropout(1 - share, network.num_prefix_tokens)

@@ -191,7 +191,7 @@ CLASSIFY = [
         "train",
         "gpu",
         reads=LISTED,
-        params=["seed", "backbone", "model", "augment", "schedule", "bank.sizes", "runtime"],
+        params=["seed", "backbone", "model", "augment", "schedule", "runtime"],
         writes=[SCENE_WEIGHTS],
         plots={SCENE_LOG: {"x": "step"}},
         module="scene_train",

@@ -10,7 +10,7 @@ def run(project: Project[SceneParams]) -> None:
     images = project.split("val") + project.split("test")
     classifier = make_classifier(project, trained_weights(project, with_bank=True))
     scores = size_scores(project, classifier, images, "predict")
-    without_bank = scores[:, 0].softmax(1).numpy() if classifier.bank else []
+    without_bank = scores[: len(images) if classifier.bank else 0, 0].softmax(1).numpy()  # empty without one
     for name, rows in (("scores", classifier.probabilities(scores)), ("scores_without_bank", without_bank)):
         by_image = {image.name: row for image, row in zip(images, rows, strict=False)}
         write_table(class_scores_table(by_image, project.classes), project.artifact(f"{name}.parquet"))

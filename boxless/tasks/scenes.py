@@ -66,7 +66,7 @@ def size_scores(
 ) -> Tensor:
     """[N, sizes, C]"""
     largest = max((image.width * image.height for image in images), default=1)
-    count = max(1, PIXELS_PER_READ // max(largest, classifier.net.sizes[0] ** 2))
+    count = max(1, PIXELS_PER_READ // max(largest, classifier.net.size**2))
     starts, scores = range(0, len(images), count), [classifier.size_scores([])]
     for start in track(starts, f"{name}, batches", len(starts)):
         pixels = [read_image(image.path, project.radiometry) for image in images[start : start + count]]

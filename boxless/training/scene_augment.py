@@ -11,7 +11,8 @@ from boxless.core.records import Floats
 
 def random_warps(count: int, params: SceneAugmentParams, rng: np.random.Generator) -> Floats:
     """[N, 2, 3] affine maps from a view to its image, both spanning -1 to 1."""
-    extent = np.exp(-rng.uniform(*np.log(sorted(params.zoom)), (count, 1, 1)))
+    least, most = np.log(sorted(params.zoom))
+    extent = np.exp(-rng.uniform(least, most, (count, 1, 1)))
     angle = np.radians(rng.uniform(-params.degrees, params.degrees, count))
     angle += params.turns * rng.integers(4, size=count) * np.pi / 2
     rotation = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], 1).reshape(-1, 2, 2)
@@ -36,4 +37,4 @@ def jitter(images: Tensor, strength: float) -> Tensor:
     )
     images = images.mean(1, keepdim=True).lerp(images, saturation)
     images = images.mean((1, 2, 3), keepdim=True).lerp(images, contrast)
-    return (images * brightness).clamp(0, 255)
+    return torch.clamp(images * brightness, 0, 255)

@@ -39,7 +39,7 @@ class _Batch:
 def fit_scenes(
     net: SceneNet, scenes: Sequence[Scene], params: SceneParams, name: str, checkpoints: Path | None
 ) -> list[dict[str, float]]:
-    compute, augment, size = Compute.choose(params.runtime), params.augment, net.sizes[0]
+    compute, augment, size = Compute.choose(params.runtime), params.augment, net.size
     stored_side = round(size * max(1, *augment.zoom))  # enough detail for the closest view
 
     @lru_cache(CACHE_BYTES // (3 * stored_side**2))
