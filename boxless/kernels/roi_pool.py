@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from boxless.core.records import Floats, Ints
+from boxless.kernels.recycling import Recycler
 
 # NumPy has no bf16, so the kernels take the bits of either float type as integers.
 Bits = NDArray[np.signedinteger[Any]]
 Cells = NDArray[np.unsignedinteger[Any]]
 BITS = {torch.float32: torch.int32, torch.bfloat16: torch.int16}
 FEW_CELLS = 8  # up to here a vectorised pass over each cell beats scattering the channels one by one
+_POOLED, _WINNERS = Recycler(), Recycler()  # 300 MB in each step of the paper's network
 
 
 def max_roi_pool(features: Tensor, boxes: Tensor, size: int = 7) -> Tensor:
@@ -63,10 +65,10 @@ class _MaxPool(torch.autograd.Function):
         x1, y1, x2, y2 = spans.T
         order = np.argsort(((y1 * (width + 1) + x1) * (width + 1) + x2) * (height + 1) + y2, kind="stable")
         keys = _to_keys(_bits(features))
-        pooled = np.empty((len(spans), channels), keys.dtype)
-        winners = np.empty(pooled.shape, np.uint16 if height * width <= 2**16 else np.uint32)  # in `order`
+        pooled = _POOLED.empty((len(spans), channels), keys.dtype)
+        winners = _WINNERS.empty(pooled.shape, np.uint16 if height * width <= 2**16 else np.uint32)
         _on_threads(lambda part: _pool(keys, spans, order[part], pooled, winners[part]), len(spans))
-        ctx.spans, ctx.order, ctx.winners = spans, order, winners
+        ctx.spans, ctx.order, ctx.winners = spans, order, winners  # row i of `winners` is bin order[i]
         return torch.from_numpy(pooled).view(features.dtype)
 
     @staticmethod

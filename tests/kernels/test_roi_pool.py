@@ -74,3 +74,14 @@ def test_the_result_is_channels_last_and_the_same_on_any_number_of_threads():
         torch.set_num_threads(before)
     torch.testing.assert_close(*results, rtol=0, atol=0)
     assert results[0][0].permute(0, 2, 3, 1).is_contiguous()
+
+
+def test_two_poolings_in_one_graph_keep_their_own_results():
+    features, boxes = case(5)
+    upstream = torch.ones(len(boxes), len(features), 7, 7)
+    expected = pooled_and_gradient(lambda x: roi_pool(x[None], [boxes], 7), features, upstream)
+    for _ in range(2):  # the second time on recycled memory
+        halves = pooled_and_gradient(
+            lambda x: torch.cat([max_roi_pool(x, half) for half in boxes.chunk(2)]), features, upstream
+        )
+        torch.testing.assert_close(halves, expected, rtol=0, atol=0)
