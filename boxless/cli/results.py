@@ -11,7 +11,7 @@ from boxless.core.progress import say
 commands = typer.Typer()
 
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="The model folder, DIR/model.")]
-ImagePaths = Annotated[list[Path], typer.Argument(metavar="IMAGES...", help="Image files or folders.")]
+ImagePaths = Annotated[list[Path], typer.Argument(metavar="IMAGES", help="Image files or folders.")]
 Scale = Annotated[
     float | None,
     typer.Option(

@@ -2,8 +2,9 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from boxless.core.errors import BoxlessError, DatasetError
 from boxless.core.progress import say
 from boxless.core.records import Pixels, Radiometry
-from boxless.data.headers import read_header
+from boxless.data.headers import read_header, stored_type
 from boxless.data.maps import Frame
-from boxless.data.rasters import find_images, open_raster
+from boxless.data.rasters import adapt_radiometry, find_images, open_raster
 from boxless.data.sources import Values, is_plain, open_source
 
 PathLike = str | os.PathLike[str]
@@ -29,6 +30,7 @@ class Input:
     source: Path | Values
     frame: Frame
     scale: float  # the enlargement that brings it to the training images' resolution
+    radiometry: Radiometry = field(default_factory=Radiometry)
 
     def __str__(self) -> str:
         return str(self.source) if isinstance(self.source, Path) else self.name
@@ -51,9 +53,18 @@ def gather_inputs(images: Images, model_gsd: float | None, scale: float | None) 
     return inputs
 
 
-def read_whole(image: Input, radiometry: Radiometry, largest: int) -> Pixels:
+def with_radiometry(inputs: list[Input], trained: Radiometry) -> list[Input]:
+    """Images of a number type that the model has not met share one stretch, fitted to them all."""
+    types, sources = [stored_type(each.source) for each in inputs], defaultdict(list)
+    for each, dtype in zip(inputs, types, strict=True):
+        sources[dtype].append(each.source)
+    adapted = {dtype: adapt_radiometry(trained, group) for dtype, group in sources.items()}
+    return [replace(each, radiometry=adapted[dtype]) for each, dtype in zip(inputs, types, strict=True)]
+
+
+def read_whole(image: Input, largest: int) -> Pixels:
     """The whole image, shrunk if a side is over `largest`."""
-    with open_raster(image.source, radiometry) as raster:
+    with open_raster(image.source, image.radiometry) as raster:
         scale = min(1, largest / max(raster.width, raster.height))
         return raster.read(0, 0, raster.width, raster.height, scale)[0]
 

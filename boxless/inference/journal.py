@@ -45,5 +45,5 @@ def _entry(folder: Path | None, image: Input, settings: str) -> Path | None:
         return None
     stats = {path.resolve(): path.stat() for path in (image.source, *sidecars(image.source))}
     files = [(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats.items()]
-    key = repr((settings, image.name, image.scale, files))
+    key = repr((settings, image.name, image.scale, image.radiometry, files))
     return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.parquet"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,21 +15,19 @@ from boxless.core.params.common import RuntimeParams
 from boxless.core.records import Detections
 from boxless.data import results
 from boxless.data.maps import write_class_raster
-from boxless.data.model_folder import CARD, WEIGHTS, ModelCard, load_model
-from boxless.data.rasters import Raster, adapt_radiometry, open_raster
+from boxless.data.model_folder import CARD, WEIGHTS, load_model
+from boxless.data.rasters import Raster, open_raster
 from boxless.data.tables import CLASS_SCORES, detections_table
 from boxless.inference.classifier import ImageClassifier
 from boxless.inference.destinations import check_output, picture_paths
-from boxless.inference.inputs import Images, Input, PathLike, gather_inputs
+from boxless.inference.detector import ImageDetector
+from boxless.inference.inputs import Images, Input, PathLike, gather_inputs, with_radiometry
 from boxless.inference.journal import journalled
 from boxless.inference.pictures import classify_and_draw, draw_rows
 from boxless.inference.raster_boxes import detect_raster
 from boxless.inference.raster_classes import Classify, cell_side, classify_images
 from boxless.models.device import Compute
 from boxless.reports.overlays import class_colour
-
-if TYPE_CHECKING:
-    from boxless.inference.detector import ImageDetector
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -72,21 +70,21 @@ class Model:
             raise BoxlessError(f"the least score must be from 0 to 1, not {min_score}")
         inputs = gather_inputs(images, self.card.gsd, scale)
         target, pictures = self._destinations(inputs, out, results.DETECTION_SUFFIXES, draw)
-        card = self._card_for(inputs)
+        inputs = with_radiometry(inputs, self.card.radiometry)
 
         def find(missing: list[Input]) -> Iterator[pa.Table]:
             for image in missing:
-                with open_raster(image.source, card.radiometry) as raster:
+                with open_raster(image.source, image.radiometry) as raster:
                     found = self.search(raster, image.scale, image.name)
                 yield detections_table({image.name: found}, self.classes)
 
-        with journalled(inputs, find, _settings(card), target) as every:
-            sure = _from_score(every, card.map_threshold if min_score is None else min_score)
+        with journalled(inputs, find, repr(self.card), target) as every:
+            sure = _from_score(every, self.card.map_threshold if min_score is None else min_score)
             table = every if min_score is None and not results.is_map(target) else sure
             if target:
                 results.write_results(table, {each.name: each.frame for each in inputs}, self.classes, target)
             if pictures:
-                draw_rows(inputs, sure, card, pictures)
+                draw_rows(inputs, sure, self.classes, pictures)
         return table
 
     def classify(
@@ -111,20 +109,20 @@ class Model:
         target, pictures = self._destinations(inputs, out, results.CLASS_SUFFIXES, draw)
         if top < 1 or (top > 1 and results.is_map(target)):
             raise BoxlessError(f"top must be 1 for a map and at least 1 for a table, not {top}")
-        card = self._card_for(inputs)
-        sides = {image.name: cell_side(image, card, grid) for image in inputs}
+        inputs = with_radiometry(inputs, self.card.radiometry)
+        sides = {image.name: cell_side(image, self.card, grid) for image in inputs}
 
         def label(missing: list[Input]) -> Iterator[pa.Table]:
+            # Evidence is drawn one image at a time; without it, batches run across the images.
             for batch in [[image] for image in missing] if pictures else [missing]:
                 classify: Classify = self.classifier
                 if pictures and not sides[name := batch[0].name]:
                     classify = partial(classify_and_draw, self.classifier, self.classes, pictures[name])
-                for image, cells in zip(
-                    batch, classify_images(batch, classify, card, grid, top), strict=True
-                ):
+                labelled = classify_images(batch, classify, self.card, grid, top)
+                for image, cells in zip(batch, labelled, strict=True):
                     yield detections_table({image.name: cells}, self.classes)
 
-        with journalled(inputs, label, _settings(card, grid, top, draw), target) as cells:
+        with journalled(inputs, label, repr((self.card, grid, top, draw)), target) as cells:
             has_cells = any(sides.values()) or results.is_map(target)
             table = cells if has_cells else cells.select(CLASS_SCORES.names).cast(CLASS_SCORES)
             if target and target.suffix.lower() in results.GRID_SUFFIXES:
@@ -136,7 +134,7 @@ class Model:
                 results.write_results(table, {each.name: each.frame for each in inputs}, self.classes, target)
             if pictures:
                 best = cells.take(np.arange(0, len(cells), min(top, len(self.classes))))
-                draw_rows([each for each in inputs if sides[each.name]], best, card, pictures)
+                draw_rows([each for each in inputs if sides[each.name]], best, self.classes, pictures)
         return table
 
     def search(self, raster: Raster, scale: float, name: str, block: int | None = None) -> Detections:
@@ -148,18 +146,12 @@ class Model:
         )
 
     @cached_property
-    def detector(self) -> "ImageDetector":
-        from boxless.inference.detector import ImageDetector
-
+    def detector(self) -> ImageDetector:
         return ImageDetector(self.card, self._weights, self.compute)
 
     @cached_property
     def classifier(self) -> ImageClassifier:
         return ImageClassifier(self.card, self._weights, self.compute)
-
-    def _card_for(self, inputs: Sequence[Input]) -> ModelCard:
-        radiometry = adapt_radiometry(self.card.radiometry, [each.source for each in inputs])
-        return self.card.model_copy(update={"radiometry": radiometry})
 
     def _destinations(
         self, inputs: Sequence[Input], out: PathLike | None, suffixes: Sequence[str], draw: PathLike | None
@@ -175,7 +167,3 @@ class Model:
 
 def _from_score(table: pa.Table, least: float) -> pa.Table:
     return table.filter(pc.greater_equal(table["score"], pa.scalar(least, pa.float32())))
-
-
-def _settings(card: ModelCard, *options: object) -> str:
-    return repr((card.model_dump_json(), options))

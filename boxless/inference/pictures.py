@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from boxless.core.progress import track
 from boxless.core.records import Detections, Floats, Pixels
-from boxless.data.model_folder import ModelCard
 from boxless.data.tables import detections_by_image
 from boxless.inference.classifier import ImageClassifier
 from boxless.inference.inputs import Input, read_whole
@@ -17,13 +16,15 @@ from boxless.reports.overlays import draw_detections, save_picture
 LARGEST_SIDE = 4096  # a larger raster is drawn as an overview
 
 
-def draw_rows(inputs: Sequence[Input], table: pa.Table, card: ModelCard, paths: Mapping[str, Path]) -> None:
-    by_image = detections_by_image(table, card.classes)
+def draw_rows(
+    inputs: Sequence[Input], table: pa.Table, classes: Sequence[str], paths: Mapping[str, Path]
+) -> None:
+    by_image = detections_by_image(table, classes)
     for image in track(inputs, "pictures", len(inputs)):
-        pixels = read_whole(image, card.radiometry, LARGEST_SIDE)
+        pixels = read_whole(image, LARGEST_SIDE)
         found = by_image.get(image.name, Detections.empty())
         shrunk = Detections(found.boxes * (pixels.shape[1] / image.frame.width), found.scores, found.labels)
-        save_picture(draw_detections(pixels, shrunk, card.classes), paths[image.name])
+        save_picture(draw_detections(pixels, shrunk, classes), paths[image.name])
 
 
 def classify_and_draw(

@@ -50,11 +50,11 @@ def classify_images(
 def _cells(image: Input, card: ModelCard, grid: bool | None) -> Iterator[tuple[Box, Pixels]]:
     width, height, side = image.frame.width, image.frame.height, cell_side(image, card, grid)
     if side is None:
-        yield (0, 0, width, height), read_whole(image, card.radiometry, max(LARGEST_WHOLE, card.largest_side))
+        yield (0, 0, width, height), read_whole(image, max(LARGEST_WHOLE, card.largest_side))
         return
     windows = cell_windows(width, height, side)
     with (
-        open_raster(image.source, card.radiometry) as raster,
+        open_raster(image.source, image.radiometry) as raster,
         closing(read_windows(raster, windows, image.scale)) as cells,
     ):
         for window, pixels, valid in track(cells, image.name, len(windows)):

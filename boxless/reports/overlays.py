@@ -10,6 +10,7 @@ from boxless.core.files import atomic
 from boxless.core.records import Detections, Floats, Pixels
 
 Colour = tuple[int, int, int]
+FONT, FONT_SIZE = cv2.FONT_HERSHEY_SIMPLEX, 0.4
 
 # Bright enough for dark water and forest, and dark enough for a chart on white.
 _PALETTE = (
@@ -35,19 +36,23 @@ def draw_boxes(pixels: Pixels, boxes: Floats, colour: Colour, thickness: int = 2
 
 
 def draw_detections(pixels: Pixels, found: Detections, classes: Sequence[str]) -> Pixels:
-    """Each box in its class's colour under its name and score, the best on top."""
-    canvas = pixels.copy()
-    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.4
-    for box, label in zip(found.boxes, found.labels, strict=True):
-        _outline(canvas, box, class_colour(label), 2)
-    for row in np.argsort(found.scores, kind="stable"):
-        label = found.labels[row]
-        text = f"{classes[label]} {found.scores[row]:.2f}"
-        (width, height), below = cv2.getTextSize(text, font, size, 1)
-        left = max(0, min(round(found.boxes[row, 0]), canvas.shape[1] - width - 4))
-        top = max(0, round(found.boxes[row, 1]) - height - below)
-        cv2.rectangle(canvas, (left, top), (left + width + 3, top + height + below), class_colour(label), -1)
-        cv2.putText(canvas, text, (left + 2, top + height), font, size, (0, 0, 0), 1, cv2.LINE_AA)
+    """Each box in its class's colour, under its name and score where those would hide no other box."""
+    canvas, taken = pixels.copy(), np.zeros(pixels.shape[:2], bool)
+    found = found[np.argsort(-found.scores, kind="stable")]
+    corners = found.boxes.round().astype(int).clip(0)
+    for (x1, y1, x2, y2), label in zip(corners[::-1], found.labels[::-1], strict=True):
+        _outline(canvas, np.array([x1, y1, x2, y2]), class_colour(label), 2)
+        taken[y1:y2, x1:x2] = True
+    named = set()
+    for (x1, y1, _, _), label, score in zip(corners.tolist(), found.labels, found.scores, strict=True):
+        text = f"{classes[label]} {score:.2f}"
+        (width, height), below = cv2.getTextSize(text, FONT, FONT_SIZE, 1)
+        left, top = max(0, min(x1, canvas.shape[1] - width - 4)), max(0, y1 - height - below)
+        spot = np.s_[top : top + height + below, left : left + width + 4]
+        if label not in named or not taken[spot].any():  # each class's best box tells its colour
+            named.add(label)
+            canvas[spot], taken[spot] = class_colour(label), True
+            cv2.putText(canvas, text, (left + 2, top + height), FONT, FONT_SIZE, (0, 0, 0), 1, cv2.LINE_AA)
     return canvas
 
 

@@ -18,9 +18,9 @@ TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 @pytest.mark.slow
 def test_the_tutorials_commands_run(tmp_path):
-    """As written, but for a small random network in place of the downloaded ones, and fewer tiles."""
+    """As written, but for a small random network with one stage, and fewer tiles."""
     script = "".join(re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL))
-    tiny = shlex.join(word for setting in TINY for word in ("--set", setting))
+    tiny = shlex.join(word for setting in [*TINY, "stages=1"] for word in ("--set", setting))
     script = re.sub(r"^boxless train .*", lambda line: f"{line[0]} {tiny}", script, flags=re.MULTILINE)
     script = script.replace("--geotiff", "--geotiff --count 24")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -91,6 +91,13 @@ def test_rasters_are_resampled_to_the_models_resolution(model, tmp_path, gsd, sc
     assert model.detector.shapes == [(seen, seen)]
 
 
+def test_each_number_type_gets_its_own_stretch(model):
+    pixels = np.random.default_rng(0).integers(0, 20, (100, 100, 3), np.uint8)
+    pixels[30:70, 20:80] = 250
+    table = model.detect([pixels, pixels.astype(np.uint16) * 16, pixels / 255])
+    assert boxes_of(table).tolist() == [[*SURE]] * 3
+
+
 def test_pictures_show_the_sure_boxes_alone(model, scene, tmp_path):
     model.detect(scene, draw=tmp_path / "pictures")
     picture = np.asarray(Image.open(tmp_path / "pictures" / "scene.tif.jpg")).astype(int)

@@ -4,6 +4,7 @@ from boxless.core.records import Detections, Radiometry
 from boxless.data.rasters import open_raster
 from boxless.reports.cases import Case, choose_cases
 from boxless.reports.gallery import FOUND, SIDE, case_picture
+from boxless.reports.overlays import draw_detections
 
 NO_TRUTH = np.zeros((0, 4), np.float32)
 
@@ -28,3 +29,11 @@ def test_a_large_image_is_shown_around_its_best_box_with_the_heat_in_register():
     centre = np.array([150, 400]) * SIDE / 800  # the part shown is 800 px from (2150, 0)
     for marked in ((left == (0, 0, 200)).all(axis=2), (left == FOUND).all(axis=2), right[..., 0] > 100):
         np.testing.assert_allclose(np.argwhere(marked).mean(axis=0) + 0.5, centre, atol=1.5)
+
+
+def test_names_do_not_hide_crowded_objects():
+    boxes = np.array([(10, top, 70, top + 20) for top in (30, 50, 70)], np.float32)
+    found = Detections(boxes, np.array([0.9, 0.8, 0.7], np.float32), np.zeros(3, np.int64))
+    picture = draw_detections(np.zeros((100, 100, 3), np.uint8), found, ["tank"])
+    assert picture[20:28, 12:40].any()
+    assert not any(picture[top + 3 : top + 17, 13:67].any() for top in (30, 50, 70))
