@@ -30,7 +30,7 @@ def find_proposals(
         pixels = raster.read(0, 0, raster.width, raster.height, scale)[0]
     height, width = pixels.shape[:2]
     zoom = np.array([raster.width / width, raster.height / height] * 2)
-    return (selective_search(pixels, params) * zoom).astype(np.float32)
+    return np.asarray(selective_search(pixels, params) * zoom, np.float32)
 
 
 def write_proposals(proposals: Iterable[tuple[str, Floats]], path: Path) -> None:

@@ -1,6 +1,8 @@
 """`boxless proposals`: selective search outside a project."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from pathlib import Path
 
 from boxless.core.errors import BoxlessError
@@ -27,10 +29,10 @@ def search_images(paths: list[Path], out: Path, overrides: list[str]) -> int:
             raise BoxlessError(f"--set {override}: selective search reads only {', '.join(SETTINGS)}")
     inputs = gather_inputs(paths, model_gsd=None, scale=params.scale)
     check_output(out, TABLE_SUFFIXES, inputs, model_files=[])
-    radiometry = _shared_stretch(inputs, params.data.bands)
+    stretches = _stretches(inputs, params.data.bands)
 
     def search(image: Input) -> tuple[str, Floats]:
-        return image.name, find_proposals(image.source, radiometry, image.scale, params.proposals)
+        return image.name, find_proposals(image.source, stretches[image.name], image.scale, params.proposals)
 
     pool = ThreadPoolExecutor(CORES)
     try:
@@ -40,9 +42,14 @@ def search_images(paths: list[Path], out: Path, overrides: list[str]) -> int:
     return len(inputs)
 
 
-def _shared_stretch(inputs: list[Input], bands: tuple[int, ...] | None) -> Radiometry:
-    deep = [image.source for image in inputs if stored_type(image.source) != "uint8"]
-    if not deep:
-        return Radiometry(bands=bands)
-    sampled = deep[:: -(-len(deep) // SAMPLED_IMAGES)]
-    return fit_stretch(sample_values(sampled, bands), stored_type(deep[0]), bands)
+def _stretches(inputs: list[Input], bands: tuple[int, ...] | None) -> dict[str, Radiometry]:
+    """Each image's stretch to 8 bits, shared by all those of its number type."""
+    by_type = defaultdict(list)
+    for image in inputs:
+        by_type[stored_type(image.source)].append(image)
+    stretches = {}
+    for dtype, images in by_type.items():
+        sampled = [] if dtype == "uint8" else images[:: ceil(len(images) / SAMPLED_IMAGES)]
+        stretch = fit_stretch(sample_values([image.source for image in sampled], bands), dtype, bands)
+        stretches |= {image.name: stretch for image in images}
+    return stretches

@@ -108,7 +108,7 @@ def _bin_row(planes: Floats, y: int, bins: NDArray[np.uint16]) -> None:
             out = out[1:]
             for x in range(width - 2):
                 place = (ahead[x] - behind[x]) * np.float32(1 / SLOPE_STEP) + np.float32(SLOPE_BINS / 2 + 0.5)
-                out[x] = first + min(max(np.int32(place), 0), SLOPE_BINS - 1)
+                out[x] = first + min(max(int(np.int32(place)), 0), SLOPE_BINS - 1)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "nnan", "nsz"}, error_model="numpy")
@@ -166,7 +166,7 @@ def group(regions: Regions, by_colour: bool) -> Corners:
                 height = max(boxes[a, 3], boxes[other, 3]) - min(boxes[a, 1], boxes[other, 1])
                 similarity -= np.float32(width * height) / image_area
                 if similarity > best:
-                    best, partner = similarity, np.int64(other)
+                    best, partner = similarity, int(np.int64(other))
             link = after
         heapq.heappush(heap, (-best, a, partner, merges))
     return made

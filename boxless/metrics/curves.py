@@ -33,7 +33,7 @@ class Curve:
         """The best precision at recall 0, 1 / steps, ... 1 or beyond; 0 where that is never reached."""
         # In whole numbers: 3 hits of 10 reach a recall of 0.3, which 3 * 0.1 in floats would miss.
         hits_needed = np.maximum(-(-np.arange(steps + 1) * self.positives // steps), 1)
-        return np.append(self._envelope(), 0)[np.minimum(hits_needed - 1, len(self.precision))]
+        return np.append(self._envelope(), 0.0).take(hits_needed - 1, mode="clip")
 
     def ap_voc07(self) -> float:
         return float(self.sampled(10).mean())

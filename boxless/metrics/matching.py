@@ -33,7 +33,7 @@ def missed(detections: pa.Table, truth: pa.Table) -> Bools:
 
 def counted(truth: pa.Table) -> Bools:
     """The rows that a detector must find: not `difficult`, nor the mark of an empty image."""
-    return np.array(truth["label"].is_valid()) & ~np.array(truth["difficult"].fill_null(False), bool)
+    return np.array(pc.and_not(truth["label"].is_valid(), truth["difficult"].fill_null(False)), bool)
 
 
 def ranking(detections: pa.Table) -> Ints:

@@ -127,7 +127,9 @@ def test_a_proposals_csv_is_safe_in_a_spreadsheet(images, tmp_path):
 
 def test_16_bit_grey_images_are_stretched(images, tmp_path):
     cv2.imwrite(tmp_path / "deep.png", images[1]["a.png"][..., 0].astype(np.uint16) * 4 + 3000)
-    boxless("proposals", tmp_path / "deep.png", "--out", tmp_path / "found.parquet")
+    cv2.imwrite(tmp_path / "another_type.tif", np.zeros((20, 20), np.float32))
+    inputs = tmp_path / "another_type.tif", tmp_path / "deep.png"
+    assert "model" not in boxless("proposals", *inputs, "--out", tmp_path / "found.parquet").stderr
     boxes = proposals_by_image(read_table(tmp_path / "found.parquet", PROPOSALS))["deep.png"]
     assert np.abs(boxes - (40, 10, 60, 30)).max(axis=1).min() <= 2
 
