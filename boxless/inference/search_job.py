@@ -47,7 +47,7 @@ def _stretches(inputs: list[Input], bands: tuple[int, ...] | None) -> dict[str, 
     by_type = defaultdict(list)
     for image in inputs:
         by_type[stored_type(image.source)].append(image)
-    stretches = {}
+    stretches: dict[str, Radiometry] = {}
     for dtype, images in by_type.items():
         sampled = [] if dtype == "uint8" else images[:: ceil(len(images) / SAMPLED_IMAGES)]
         stretch = fit_stretch(sample_values([image.source for image in sampled], bands), dtype, bands)

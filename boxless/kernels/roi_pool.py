@@ -36,8 +36,8 @@ def max_roi_pool(features: Tensor, boxes: Tensor, size: int = 7) -> Tensor:
             pooled: Tensor = roi_pool(features[None].float(), [boxes.to(features.device).float()], size)
         return pooled.to(features.dtype)
     spans = _bin_spans(boxes.detach().float().numpy(), size, *features.shape[1:])
-    pooled = _MaxPool.apply(features.permute(1, 2, 0), spans)
-    return pooled.view(len(boxes), size, size, len(features)).permute(0, 3, 1, 2)
+    bins: Tensor = _MaxPool.apply(features.permute(1, 2, 0), spans)
+    return bins.view(len(boxes), size, size, len(features)).permute(0, 3, 1, 2)
 
 
 def _bin_spans(boxes: Floats, size: int, height: int, width: int) -> Ints:
