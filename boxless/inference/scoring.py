@@ -39,7 +39,6 @@ def predict(
         rebuilt = rebuilt_proposals(detector, inputs, proposals, size, compute)
         proposals = rebuilt if len(rebuilt) else np.array([[0, 0, *size]], np.float32)
     boxes, scores, tag_scores = score_proposals(detector, inputs, proposals, size, compute)
-    scores = scores * tag_scores**params.predict.tag_power
     rows, labels = np.nonzero(scores >= params.predict.least_score)
     found = Detections(boxes[rows].clip(0, np.float32(size * 2)), scores[rows, labels], labels)
     found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)]
@@ -65,6 +64,8 @@ def score_proposals(
                 scores = outputs.logits.softmax(2).mean(1)[:, :-1]
             else:
                 scores = detector.mil_scores(maps, boxes, outputs.streams)
+            nearby = detector.nearby_tag_scores(maps, boxes, outputs.streams)
+            scores = scores * nearby**detector.params.predict.tag_power
             moved = proposals
             if detector.heads.regress:
                 moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells

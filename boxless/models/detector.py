@@ -14,7 +14,7 @@ from boxless.models import vgg
 from boxless.models.backbones import Backbone
 from boxless.models.context_pool import context_pool, summed_area
 from boxless.models.heads import Heads
-from boxless.models.heatmap import HeatmapBranch, box_scores, tag_logits
+from boxless.models.heatmap import TILE_CELLS, HeatmapBranch, box_scores, nearby_tag_logits, tag_logits
 from boxless.models.ipr import Clusters, find_clusters, rebuild_proposals
 from boxless.models.projection import Projection
 from boxless.models.weights import weights_file
@@ -110,6 +110,13 @@ class Detector(nn.Module):
         if self.heatmap:
             return tag_logits(self.heatmap(maps.features), self.params.heatmap.top_k).sigmoid()
         return two_stream_scores(streams, self.class_count).sum(dim=0).clamp(max=1)
+
+    def nearby_tag_scores(self, maps: Maps, boxes: Tensor, streams: Tensor) -> Tensor:
+        """[R, C] or [C]: `tag_scores` about each box, where the MIL branch can tell."""
+        if self.heatmap:
+            heat = self.heatmap(maps.features)
+            return nearby_tag_logits(heat, self.params.heatmap.top_k, TILE_CELLS, boxes).sigmoid()
+        return self.tag_scores(maps, streams)
 
     def saliency(self, maps: Maps) -> Tensor:
         """[C, h, w]: the MIL branch's maps where it has any, or else the paper's sum of the channels."""

@@ -5,9 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from boxless.models.context_pool import context_pool, summed_area
-from boxless.models.pooling import top_bottom_pool
+from boxless.models.pooling import top_bottom_cells
 
 FIRST_LOGIT = -2.0
+TILE_CELLS = 32  # the side of the area that is taken for one tile of a large image
 COLD_QUANTILE, PEAK_CELLS = 0.3, 4
 
 
@@ -35,10 +36,26 @@ class HeatmapBranch(nn.Module):
         return logits.permute(2, 0, 1)
 
 
-def tag_logits(heat: Tensor, k: int) -> Tensor:
-    """[..., h, w] -> [...]. K is cut to a quarter of the cells, or small images could not localise."""
-    k = max(1, min(k, heat.shape[-2] * heat.shape[-1] // 4))
-    return top_bottom_pool(heat, k, 0) / k
+def tag_logits(heat: Tensor, k: int, ranking: Tensor | None = None) -> Tensor:
+    """[..., h, w] -> [...]: the mean heat of the K cells that rank highest, by default the hottest."""
+    k = max(1, min(k, heat.shape[-2] * heat.shape[-1] // 4))  # or small images could not localise
+    cells, _ = top_bottom_cells(heat if ranking is None else ranking, k, 0)
+    return heat.flatten(-2).gather(-1, cells).mean(-1)
+
+
+def nearby_tag_logits(heat: Tensor, k: int, side: int, boxes: Tensor) -> Tensor:
+    """[R, C]: each box's `tag_logits` in a window of `side` cells about it, as if that were its tile.
+
+    One ship in a corner of a large image then lends no credit to the boxes far from it.
+    """
+    height, width = (min(side, length) for length in heat.shape[1:])
+    step = max(1, side // 8)
+    lengths = boxes.new_tensor([heat.shape[2] - width, heat.shape[1] - height])
+    corners = (boxes[:, :2] + boxes[:, 2:] - boxes.new_tensor([width, height])) / 2
+    corners = torch.minimum(((corners / step).round() * step).clamp(min=0), lengths).long()
+    places, rows = (corners[:, 1] * heat.shape[2] + corners[:, 0]).unique(return_inverse=True)
+    windows = (divmod(place, heat.shape[2]) for place in places.tolist())
+    return torch.stack([tag_logits(heat[:, y : y + height, x : x + width], k) for y, x in windows])[rows]
 
 
 def relative_heat(heat: Tensor) -> Tensor:
@@ -49,13 +66,10 @@ def relative_heat(heat: Tensor) -> Tensor:
     return (heat - cold[:, None, None]) / (peak - cold).clamp(min=1e-6)[:, None, None]
 
 
-def soft_mask(heat: Tensor, threshold: float) -> Tensor:
-    return ((relative_heat(heat) - threshold) / 0.1).sigmoid()
-
-
 def box_scores(heat: Tensor, boxes: Tensor) -> Tensor:
     """[R, C]: high where a box, in cells, is hot inside and cold on all four sides. Larger boxes win ties."""
-    pooled = context_pool(summed_area(soft_mask(heat, 0.5).permute(1, 2, 0)), boxes, bins=1, surround=0.1)
+    soft_mask = ((relative_heat(heat) - 0.5) / 0.1).sigmoid()
+    pooled = context_pool(summed_area(soft_mask.permute(1, 2, 0)), boxes, bins=1, surround=0.1)
     sides = pooled[:, (0, 1, 1, 2), (1, 0, 2, 1)]
     contrast = pooled[:, 1, 1] - sides.amax(1) / 2 - sides.mean(1) / 2
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(1, keepdim=True)

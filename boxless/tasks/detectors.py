@@ -21,7 +21,8 @@ def load_detector(project: Project[DetectParams], stage: str) -> Detector:
     torch.manual_seed(project.params.seed)
     channels = 0 if project.params.backbone.tuned_blocks else feature_channels(project)
     detector = Detector(project.params, len(project.classes), channels, pretrained=stage == START)
-    detector.load_state_dict(detector.state_dict() | load_file(project.artifact(stage, WEIGHTS)))
+    saved = load_file(project.artifact(stage, WEIGHTS))
+    detector.load_state_dict({name: saved.get(name, first) for name, first in detector.state_dict().items()})
     return detector.eval()
 
 

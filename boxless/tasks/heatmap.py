@@ -1,6 +1,7 @@
 """Fit what the first stage starts from: the features' projection and the heatmap branch."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -9,13 +10,16 @@ from torch import Tensor, nn
 from boxless.core.params import DetectParams
 from boxless.core.params.detection import START
 from boxless.data.model_folder import save_weights
+from boxless.inference.scoring import cells_per_pixel
 from boxless.models.device import Compute
+from boxless.models.guide import Guide
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.projection import Projection
+from boxless.tasks.anchors import read_anchors
 from boxless.tasks.detectors import WEIGHTS
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project
-from boxless.training.heatmap import tag_loss
+from boxless.training.heatmap import heatmap_terms
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
@@ -29,7 +33,8 @@ def run(project: Project[DetectParams]) -> None:
             parts["projection"] = projection = Projection(cells.shape[1], params.features.components)
             projection.fit(cells)
         if params.model.mil == "heatmap":
-            parts["heatmap"] = _fit_heatmap(project, cells)
+            parts["guide"] = guide = _fit_guide(project, cells)
+            parts["heatmap"] = _fit_heatmap(project, cells, guide)
     if is_main_rank():
         save_weights(parts.state_dict(), project.artifact(START, WEIGHTS))
 
@@ -41,16 +46,39 @@ def _sample_cells(project: Project[DetectParams]) -> Tensor:
     return torch.cat([cells[rng.permutation(len(cells))[:count]] for cells in maps]).float()
 
 
-def _fit_heatmap(project: Project[DetectParams], cells: Tensor) -> HeatmapBranch:
+def _fit_guide(project: Project[DetectParams], cells: Tensor) -> Guide:
+    guide, anchors = Guide(cells.shape[1], len(project.classes)), read_anchors(project)
+    guide.projection.fit(cells)
+    for image in project.split("train"):
+        for box, label in zip(anchors[image.name].boxes, anchors[image.name].labels, strict=True):
+            features = read_features(project, image)
+            to_cells = cells_per_pixel(features, (image.width, image.height))
+            guide.add_anchor(features, torch.from_numpy(box * to_cells), label)
+    return guide
+
+
+def _fit_heatmap(project: Project[DetectParams], cells: Tensor, guide: Guide) -> HeatmapBranch:
     params, images = project.params, project.split("train")
     compute = Compute.choose(params.runtime)
     branch = HeatmapBranch(cells.shape[1], len(project.classes))
     branch.standardise(cells)
 
+    @cache
+    def targets(image: Image) -> tuple[Tensor, Tensor]:
+        tags = torch.from_numpy(project.tags(image))
+        return tags.to(compute.device), guide(read_features(project, image))[tags].to(compute.device)
+
     def loss(batch: list[Image], progress: float) -> Step:
-        maps = [read_features(project, image).to(compute.device) for image in batch]
-        tags = torch.from_numpy(np.stack([project.tags(image) for image in batch])).to(compute.device)
-        terms = {"mil": tag_loss(branch, maps, tags, params.heatmap, progress)}
+        parts = [
+            heatmap_terms(
+                branch(read_features(project, image).to(compute.device)),
+                *targets(image),
+                params.heatmap,
+                progress,
+            )
+            for image in batch
+        ]
+        terms = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
         return Step(terms, images=[image.name for image in batch])
 
     fit(
@@ -59,7 +87,7 @@ def _fit_heatmap(project: Project[DetectParams], cells: Tensor) -> HeatmapBranch
         loss,
         count=len(images),
         schedule=params.heatmap.schedule,
-        seed=params.seed,
+        seed=params.heatmap.seed,
         compute=compute,
         name="heatmap",
         checkpoints=project.checkpoints,

@@ -3,15 +3,19 @@
 from boxless.core.params import DetectParams
 from boxless.core.progress import say
 from boxless.data.tables import detections_table, write_table
+from boxless.tasks.anchors import read_anchors
 from boxless.tasks.detectors import LABELS, read_boxes
 from boxless.tasks.project import Project
-from boxless.training.pseudo_labels import select_pseudo_labels
+from boxless.training.pseudo_labels import select_pseudo_labels, with_anchors
 
 
 def run(project: Project[DetectParams], stage: str) -> None:
-    found = read_boxes(project, stage, "detections.parquet")
+    found, anchors = read_boxes(project, stage, "detections.parquet"), read_anchors(project)
     labels = {
-        image.name: select_pseudo_labels(found[image.name], project.tags(image), project.params.pseudo)
+        image.name: with_anchors(
+            select_pseudo_labels(found[image.name], project.tags(image), project.params.pseudo),
+            anchors[image.name],
+        )
         for image in project.split("train")
     }
     table = detections_table(labels, project.classes)

@@ -5,15 +5,22 @@ from torch import Tensor
 from torch.nn import functional
 
 from boxless.core.params.seeds import HeatmapParams
-from boxless.models.heatmap import HeatmapBranch, tag_logits
+from boxless.models.guide import guided
+from boxless.models.heatmap import tag_logits
 
 FIRST_SHARE = 1 / 6
 
 
-def tag_loss(
-    branch: HeatmapBranch, maps: list[Tensor], tags: Tensor, params: HeatmapParams, progress: float
-) -> Tensor:
-    """Eq. 1 of the IPR paper over [h, w, D] maps of any sizes and their [N, C] tags."""
-    k = params.first_top_k if progress < FIRST_SHARE else params.top_k
-    logits = torch.stack([tag_logits(branch(features), k) for features in maps])
-    return functional.binary_cross_entropy_with_logits(logits, tags.float())
+def heatmap_terms(
+    heat: Tensor, tags: Tensor, guide: Tensor, params: HeatmapParams, progress: float
+) -> dict[str, Tensor]:
+    """For one image: its [C, h, w] heat, its [C] tags, and the guide of each class that it is tagged with."""
+    first, ranking = progress < FIRST_SHARE, heat.detach().clone()
+    if params.guidance and len(guide):
+        ranking[tags] = guide if first else guided(ranking[tags], guide, params.guidance)
+    logits = tag_logits(heat, params.first_top_k if first else params.top_k, ranking)
+    return {
+        "mil": functional.binary_cross_entropy_with_logits(logits, tags.float()),  # Eq. 1
+        # Most of a tagged image is background. A class that is in every image has no other negatives.
+        "background": torch.mean(functional.softplus(heat.mean(dim=(1, 2))) * tags),
+    }

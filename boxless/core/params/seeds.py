@@ -7,10 +7,14 @@ from boxless.core.params.schedule import Schedule
 
 
 class HeatmapParams(Section):
+    seed: int = Field(0, ge=0)
+    """Seed of the heatmap alone, so that another `seed` reruns no segmenter."""
     top_k: int = Field(12, ge=1)
     """A tag's logit is the mean of this many hottest cells."""
-    first_top_k: int = Field(100, ge=1)
+    first_top_k: int = Field(50, ge=1)
     """The same in the first sixth of training, so that more cells get a chance."""
+    guidance: float = Field(0.5, ge=0)
+    """The pull toward cells that stand out from their surround. At 0 a class may learn its setting."""
     schedule: Schedule = Schedule(
         epochs=12,
         min_steps=400,
@@ -28,10 +32,12 @@ class SeedParams(Section):
     """A SAM 2 model's name or folder. With `null`, seeds snap to proposals."""
     prompts: int = Field(24, ge=1)
     """The most points per class and window at which the segmenter is asked for masks."""
-    keep: Share = 0.6
+    keep: Share = 0.5
     """Seeds score at least this share of the best of their class in their image."""
-    margin: float = Field(0.07, ge=0, le=1)
-    """Masks' boxes grow by this share on each side, because people draw boxes loosely."""
+    margin: float = Field(0.1, ge=0, le=1)
+    """A mask's box grows on each side by this share of its size, because people draw boxes loosely."""
+    shape_power: float = Field(0.35, ge=0, le=4)
+    """How strongly masks of their class's usual size and shape are preferred to parts and groups."""
 
 
 class PseudoParams(Section):

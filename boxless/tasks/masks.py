@@ -1,0 +1,45 @@
+"""The segmenter's masks of each image, kept in the per-image store."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from boxless.core.params import DetectParams
+from boxless.core.records import Floats
+from boxless.data.rasters import read_image
+from boxless.models.device import Compute
+from boxless.models.masks import Masks, find_masks
+from boxless.models.segmenter import Segmenter
+from boxless.tasks.features import read_features
+from boxless.tasks.per_image import per_image
+from boxless.tasks.project import Image, Project
+
+
+def masks_at(
+    project: Project[DetectParams], name: str, images: Sequence[Image], points: dict[str, Floats]
+) -> Iterator[Masks]:
+    """`name` is the segmenter's. Each image's points are in cells."""
+    params, compute = project.params, Compute.choose(project.params.runtime)
+    segmenter = cache(lambda: Segmenter(name, compute))
+
+    def size(image: Image) -> tuple[int, int]:
+        height, width, _ = read_features(project, image).shape
+        return width, height
+
+    def segment(image: Image, path: Path) -> None:
+        pixels = read_image(image.path, project.radiometry, params.scale)
+        fields = dict(vars(find_masks(segmenter(), pixels, points[image.name], size(image))))
+        cover = fields.pop("cover")
+        np.savez_compressed(path, shares=cover.data, cells=cover.indices, starts=cover.indptr, **fields)
+
+    def key(image: Image) -> object:
+        return project.radiometry, params.scale, name, str(compute), size(image), points[image.name].tolist()
+
+    for image, path in zip(images, per_image(project, "masks", images, key, segment, ".npz"), strict=True):
+        with np.load(path) as saved:
+            fields = dict(saved)
+        entries = (fields.pop("shares"), fields.pop("cells"), fields.pop("starts"))
+        yield Masks(cover=csr_array(entries, shape=(len(fields["boxes"]), np.prod(size(image)))), **fields)
