@@ -71,5 +71,5 @@ def _summarise(folder: Path, metrics: dict[str, Any]) -> None:
         print(f"  {title(key):<18}{show(value):>6}")
     model = folder / "model"
     print(f"Model:   {model}\nReport:  {folder / 'report.html'}\nMetrics: {folder / 'metrics.json'}")
-    command, result = ("classify", "classes.csv") if "accuracy" in metrics else ("detect", "boxes.csv")
+    command, result = ("classify", "classes.csv") if "accuracy" in metrics else ("detect", "detections.csv")
     print(f"Next:    boxless {command} {shlex.quote(str(model))} IMAGES --out {result}")

@@ -8,25 +8,15 @@ import json
 import sys
 from pkgutil import resolve_name
 
-from boxless.core.errors import BoxlessError
-from boxless.core.progress import say
 from boxless.flows.server import wait_for_server
-from boxless.tasks.lifeline import die_with_owner
+from boxless.tasks.lifeline import exit_code_of
 
 
-def main() -> int:
-    die_with_owner()
-    try:
-        function = resolve_name(sys.argv[1])
-        wait_for_server()
-        function(**json.loads(sys.argv[2]))
-    except BoxlessError as error:
-        say(f"error: {error}")
-        return error.exit_code
-    except KeyboardInterrupt:
-        return 130
-    return 0
+def main() -> None:
+    function = resolve_name(sys.argv[1])  # imported while the server starts
+    wait_for_server()
+    function(**json.loads(sys.argv[2]))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code_of(main))

@@ -10,9 +10,11 @@ from boxless.flows.dvc import Dvc
 from boxless.flows.folder import exclusive, project_params, refresh
 from boxless.flows.processes import call_with_prefect
 from boxless.flows.server import running_server, server
+from boxless.tasks.lifeline import naming_a_full_disk
 from boxless.tasks.nodes import leading_to, nodes
 
 
+@naming_a_full_disk()
 def run_project(
     root: Path, until: str | None = None, workers: bool = False, shards: int | None = None
 ) -> dict[str, Any]:

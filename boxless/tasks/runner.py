@@ -25,7 +25,7 @@ from boxless.tasks.per_image import ShardDone
 from boxless.tasks.project import Image, Project
 from boxless.tasks.resume import checkpoint_folder
 from boxless.tasks.shared import FETCHED, Shared
-from boxless.tasks.watch import input_files, watch_dataset, watch_extras
+from boxless.tasks.watch import input_files, remove, watch_dataset, watch_extras
 
 CHECKPOINTS = "BOXLESS_CHECKPOINTS"  # set for the ranks of a training step
 
@@ -52,6 +52,9 @@ def run_step(root: Path, name: str) -> None:
     with ExitStack() as stack:
         # Killing DVC frees its own locks at once, a moment before the step that it started ends.
         stack.enter_context(FileLock(root / ".boxless" / "locks" / node.name))
+        for out in node.outs:
+            for draft in (root / out).parent.glob(f".draft-*-{Path(out).name}"):  # left by a kill
+                remove(draft)
         if shared:
             _check_version(root, node)
         else:

@@ -25,12 +25,12 @@ HEADING, FOOTER = "# Written by boxless from here", "# to here"
 def link(path: Path, target: Path) -> None:
     if path.is_symlink() and path.readlink() == target:
         return
-    _remove(path)
+    remove(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.symlink_to(target)
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     path.unlink(missing_ok=True)

@@ -42,7 +42,10 @@ class Cluster(ExitStack):
 
     def api(self, path, body=None):
         method = "GET" if body is None else "POST"
-        answer = httpx.request(method, f"{self.origin}/api/{path}", json=body, timeout=120, trust_env=False)
+        auth = tuple(self.env.get("PREFECT_API_AUTH_STRING", ":").split(":"))
+        answer = httpx.request(
+            method, f"{self.origin}/api/{path}", json=body, auth=auth, timeout=120, trust_env=False
+        )
         return answer.raise_for_status().json()
 
     def deployment(self, flow):

@@ -1,4 +1,6 @@
 import shutil
+import socketserver
+import threading
 
 import pytest
 from filelock import FileLock
@@ -58,3 +60,20 @@ def scene_project(tmp_path):
         return tmp_path / name
 
     return make
+
+
+@pytest.fixture
+def proxy():
+    """A proxy that forwards nothing. Yields the environment that leads to it, and what it was asked for."""
+    asked = []
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            asked.append(self.rfile.readline())
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_address[1]}"
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        yield {**dict.fromkeys(names, url), "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}, asked
+        server.shutdown()

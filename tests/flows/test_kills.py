@@ -3,8 +3,9 @@
 import os
 import random
 import re
-import resource
+import shutil
 import signal
+import subprocess
 import time
 from contextlib import suppress
 
@@ -13,10 +14,9 @@ import pytest
 from safetensors.numpy import load_file
 
 from boxless.core.params.load import read_params
-from boxless.flows.dvc import Dvc
 from boxless.flows.folder import refresh
 from boxless.tasks.nodes import nodes
-from tests.flows.support import Running, finished, is_clean, repro, wait_until, weights
+from tests.flows.support import BIN, Running, finished, is_clean, repro, wait_until, weights
 
 EVERY_STEP = {"BOXLESS_CHECKPOINT_SECONDS": "0"}
 ENDLESS = "schedule.steps=100000"
@@ -99,9 +99,9 @@ def test_twenty_kills_end_with_the_weights_of_an_unbroken_run(fresh, trained):
     repro(fresh)
     assert weights(fresh) == weights(trained / "project")
     assert is_clean(fresh)
+    assert not [*fresh.glob(".draft-*"), *(fresh / "artifacts").rglob(".draft-*")]
     for name in ("heatmap", "train@1", "train@2"):
         assert re.search(rf"{name}: resuming from step [1-9]", output)
-    assert not [path for path in (fresh / "artifacts").rglob(".draft-*")]
 
 
 @pytest.mark.soak
@@ -150,19 +150,6 @@ def test_an_edit_while_a_step_runs_fails_it_and_caches_nothing(scene_project, wh
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("step", ["features", "train@1"])
-def test_a_write_that_finds_no_room_is_a_clear_failure_and_no_result(fresh, trained, step):
-    with Running("dvc", "repro", step, cwd=fresh, **EVERY_STEP) as run:
-        # The kernel cuts its writes short, as on a full disk, with no need for the right to mount one.
-        step_process(run, step).rlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        assert "error: no room to write" in run.finish(255)
-    assert step in Dvc(fresh).changed()
-    repro(fresh, "train@1")
-    path = "artifacts/1/weights.safetensors"
-    assert (fresh / path).read_bytes() == (trained / "project" / path).read_bytes()
-
-
-@pytest.mark.soak
 def test_two_ranks_resume_to_the_weights_of_two_unbroken_ranks(scene_project):
     settings = ["runtime.ranks=2", "schedule.steps=40"]
     unbroken, broken = scene_project(*settings), scene_project(*settings, name="broken")
@@ -176,3 +163,30 @@ def test_two_ranks_resume_to_the_weights_of_two_unbroken_ranks(scene_project):
     assert "resuming from step" in finished("dvc", "repro", "train", cwd=broken)
     ours, theirs = (load_file(root / "artifacts/train/weights.safetensors") for root in (broken, unbroken))
     assert all((ours[name] == theirs[name]).all() for name in theirs)
+
+
+@pytest.mark.soak
+def test_a_full_disk_is_a_clear_failure_and_the_next_run_is_right(scene_project, tmp_path):
+    """On a small file system in a mount namespace, which ends with the shell."""
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("this user cannot mount a file system")
+    root = scene_project()
+    repro(root, "prepare")
+    (tmp_path / "disk").mkdir()
+    script = """
+        mount -t tmpfs -o size=16m none disk && cp -a scenes disk/ && cd disk/scenes || exit 9
+        for room in 200 0; do
+            cat /dev/zero >> ../filler 2>/dev/null; truncate -s -${room}K ../filler
+            echo "with $room KiB"; "$0/dvc" repro train && exit 8
+        done
+        "$0/boxless" run . --until train && exit 7
+        rm ../filler; echo "with room"
+        "$0/boxless" run . --until train && cp artifacts/train/weights.safetensors ../..
+    """
+    output = finished(shutil.which("unshare"), "-rm", "sh", "-c", script, BIN, cwd=tmp_path)
+    assert re.search(r"with 200 KiB(?s:.*)error: no room to write(?s:.*)with 0 KiB", output)
+    assert output.partition("with 0 KiB")[2].count("No space left on device") >= 2
+    repro(root, "train")
+    assert (tmp_path / "weights.safetensors").read_bytes() == (
+        root / "artifacts/train/weights.safetensors"
+    ).read_bytes()

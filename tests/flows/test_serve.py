@@ -1,37 +1,17 @@
-"""The Prefect UI in a real browser, schedules, cancelling, and what leaves the machine."""
+"""The Prefect UI in a real browser, schedules and cancelling."""
 
 import os
 import shutil
 import signal
-import socketserver
-import threading
-from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
 
 from boxless.core.params.load import read_params
 from tests.flows.cluster import Cluster
-from tests.flows.support import is_clean, wait_until
+from tests.flows.support import wait_until
 
 pytestmark = pytest.mark.soak
-
-
-@pytest.fixture
-def proxy():
-    """A proxy that forwards nothing. Yields the environment that leads to it, and what it was asked for."""
-    asked = []
-
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self):
-            asked.append(self.rfile.readline())
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_address[1]}"
-        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-        yield {**dict.fromkeys(names, url), "no_proxy": "127.0.0.1", "NO_PROXY": "127.0.0.1"}, asked
-        server.shutdown()
 
 
 def ended(cluster, flow):
@@ -43,7 +23,7 @@ def ended(cluster, flow):
 
 
 def test_a_stage_started_in_the_browser_runs_on_a_worker_with_its_overrides(scene_project, proxy, tmp_path):
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     root = scene_project()
     with Cluster(root) as cluster, sync_playwright() as playwright:
@@ -54,39 +34,39 @@ def test_a_stage_started_in_the_browser_runs_on_a_worker_with_its_overrides(scen
         page = browser.new_page(viewport={"width": 1300, "height": 1600})
         page.set_default_timeout(120_000)
         page.goto(f"{cluster.origin}/deployments/deployment/{cluster.deployment('boxless-stage')}")
-        # BROWSER
+        page.get_by_role("button", name="Run", exact=True).click()
+        page.get_by_text("Custom run").click()
+        page.get_by_role("button", name="Select step").click()
+        page.get_by_role("option", name="train").click()
+        page.get_by_label("Seed").fill("7")
+        page.get_by_role("button", name="Submit").click()
         run = ended(cluster, "boxless-stage")
         assert run["state_type"] == "COMPLETED", cluster.logs(run)
+        page.goto(f"{cluster.origin}/v2/runs/flow-run/{run['id']}")
+        for line in ("params.yaml: seed=7", "train: sent to pool gpu", "train: done in"):
+            expect(page.get_by_text(line).first).to_be_visible(timeout=60_000)
+        page.screenshot(path=tmp_path / "run.png")
     assert read_params(root / "params.yaml").seed == 7
     assert (root / "artifacts" / "train" / "weights.safetensors").exists()
     assert not (root / "model").exists()
 
 
-def test_a_schedule_outlives_a_restart_and_fires_and_nothing_is_reported(scene_project, proxy, monkeypatch):
-    for name in ("CI", "GITHUB_ACTIONS", "DO_NOT_TRACK", "PYTEST_CURRENT_TEST"):  # each would silence reports
-        monkeypatch.delenv(name, raising=False)
-    root, (env, asked) = scene_project(), proxy
-    with Cluster(root, **env) as cluster:
+def test_a_schedule_outlives_a_restart_and_fires_behind_a_password(scene_project):
+    root = scene_project()
+    with Cluster(root, PREFECT_SERVER_API_AUTH_STRING="a:b", PREFECT_API_AUTH_STRING="a:b") as cluster:
         server = cluster.serve()
-        path = f"deployments/{cluster.deployment('boxless-pipeline')}/schedules"
-        soon = (datetime.now(UTC) + timedelta(seconds=45)).strftime("%Y%m%dT%H%M%S")
-        cluster.api(
-            path, [{"schedule": {"rrule": f"DTSTART:{soon}\nRRULE:FREQ=DAILY;COUNT=1", "timezone": "UTC"}}]
-        )
-        wait_until(lambda: cluster.runs("boxless-pipeline"), "the scheduler", interval=1)
+        assert httpx.post(f"{cluster.origin}/api/flow_runs/filter", trust_env=False).status_code == 401
+        path = f"deployments/{cluster.deployment('boxless-stage')}/schedules"
+        parameters = {"step": "prepare", "overrides": {"seed": 3}}
+        cluster.api(path, [{"schedule": {"interval": 20}, "parameters": parameters}])
         os.killpg(server.process.pid, signal.SIGINT)
         server.finish(130)
         server.assert_nothing_is_left()
         cluster.serve()
-        assert [schedule["active"] for schedule in cluster.api(path)] == [True]
-        cluster.worker("cpu", "first")
-        cluster.worker("gpu", "second")
-        run = ended(cluster, "boxless-pipeline")
+        run = ended(cluster, "boxless-stage")
         assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), cluster.logs(run)
-        assert "train: 4 steps" in cluster.logs(run)
-        assert "summary" in [artifact["key"] for artifact in cluster.api("artifacts/filter", {})]
-        assert is_clean(root, **env)
-    assert asked == []
+    assert read_params(root / "params.yaml").seed == 3
+    assert (root / "artifacts" / "images.parquet").exists()
 
 
 def test_cancelling_stops_the_workers_step_and_wrong_overrides_are_refused(scene_project):

@@ -27,37 +27,47 @@ def test_two_workers_that_cannot_see_the_data_give_the_local_model(fresh, tiles,
 
 
 @pytest.mark.soak
-def test_shards_on_s3(fresh, trained, tmp_path):
-    import boto3
+def test_shards_spread_over_the_workers_of_a_pool(fresh, trained, tmp_path):
+    with Cluster(fresh) as cluster:
+        cluster.serve()
+        for worker in [cluster.worker("cpu", name) for name in ("first", "second")]:
+            worker.wait_for("worker ready")
+        output = cluster.run("--until", "proposals", "--shards", "2").finish()
+    counts = [int(count) for count in re.findall(r"proposals: computing (\d+) of", output)]
+    assert (len(counts), sum(counts[:2]), counts[2]) == (3, 24, 0)
+    assert all(list((tmp_path / name).glob("*/.boxless/store/proposals/*")) for name in ("first", "second"))
+    path = "artifacts/proposals.parquet"
+    assert (fresh / path).read_bytes() == (trained / "project" / path).read_bytes()
 
-    port = free_port()
-    keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_DEFAULT_REGION": "us-east-1"}
-    env = {**keys, "AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "127.0.0.1"}
-    with Running("moto_server", "-H", "127.0.0.1", "-p", port) as moto, Cluster(fresh, **env) as cluster:
+
+@pytest.mark.soak
+def test_a_whole_run_through_s3_in_which_nothing_reports_its_usage(scene_project, proxy, monkeypatch):
+    import boto3
+    from botocore.config import Config
+
+    for name in ("CI", "GITHUB_ACTIONS", "DO_NOT_TRACK"):  # each would silence the reports by itself
+        monkeypatch.delenv(name, raising=False)
+    root, port, (env, asked) = scene_project(), free_port(), proxy
+    keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
+    env |= {name.upper(): value for name, value in keys.items()}
+    env |= {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
+    with Running("moto_server", "-H", "127.0.0.1", "-p", port) as moto, Cluster(root, **env) as cluster:
         moto.wait_for("Running on")
         endpoint = f"http://127.0.0.1:{port}"
-        s3 = boto3.client(
-            "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="test", aws_secret_access_key="test"
-        )
+        s3 = boto3.client("s3", "us-east-1", endpoint_url=endpoint, config=Config(proxies={}), **keys)
         s3.create_bucket(Bucket="tiles")
-        finished("dvc", "remote", "add", "--default", "bucket", "s3://tiles/project", cwd=fresh)
-        finished("dvc", "remote", "modify", "bucket", "endpointurl", endpoint, cwd=fresh)
+        finished("dvc", "remote", "add", "--default", "bucket", "s3://tiles/project", cwd=root, **env)
+        finished("dvc", "remote", "modify", "bucket", "endpointurl", endpoint, cwd=root, **env)
         cluster.serve()
-        for name in ("first", "second"):
-            cluster.worker("cpu", name).wait_for("worker ready")
-        cluster.worker("gpu", "third")
-        output = cluster.run("--until", "proposals", "--shards", "2").finish()
-        counts = [int(count) for count in re.findall(r"proposals: computing (\d+) of", output)]
-        assert (len(counts), sum(counts[:2]), counts[2]) == (3, 24, 0)
-        assert all(
-            list((tmp_path / name).glob("*/.boxless/store/proposals/*")) for name in ("first", "second")
-        )
-        cluster.run().finish()
+        cluster.worker("cpu", "first")
+        cluster.worker("gpu", "second")
+        assert "train: 4 steps" in cluster.run().finish()  # a worker's line, shown by the run
+        assert "summary" in [artifact["key"] for artifact in cluster.api("artifacts/filter", {})]
         stored = [each["Key"] for each in s3.list_objects_v2(Bucket="tiles")["Contents"]]
-        assert is_clean(fresh, **env)
-    assert sum("/boxless/images/" in key for key in stored) == 24
+        assert is_clean(root, **env)
+    assert sum("/boxless/images/" in key for key in stored) == 16
     assert not [key for key in stored if "/jobs/" in key or "/checkpoints/" in key]
-    assert weights(fresh) == weights(trained / "project")
+    assert asked == []
 
 
 @pytest.mark.soak

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from prefect.deployments.runner import EntrypointType, RunnerDeployment
 from prefect.runner import Runner
@@ -30,9 +31,13 @@ def serve_deployments(name: str) -> None:
         form = deployment._parameter_openapi_schema  # Prefect has no public way to offer a list of choices
         if each is stage:
             form.properties["step"]["enum"] = [node.name for node in nodes(params)]
-        if params.task != "detect":
-            for field in DETECTOR_ONLY:
-                del form.definitions["Overrides"]["properties"][field]
+        form.properties["overrides"]["default"] = {}
+        overrides = form.definitions["Overrides"]
+        overrides["properties"] = {
+            key: _plain(field)
+            for key, field in overrides["properties"].items()
+            if params.task == "detect" or key not in DETECTOR_ONLY
+        }
         runner.add_deployment(deployment)
     url = os.environ["PREFECT_API_URL"]
     say(f"Deployments:    {pipeline.name}/{name} and {stage.name}/{name}")
@@ -40,3 +45,10 @@ def serve_deployments(name: str) -> None:
     say(f"Start workers:  PREFECT_API_URL={url} boxless worker --pool cpu   (and --pool gpu)")
     say(f"Serving the UI at {url.removesuffix('/api')}; Ctrl-C stops it.")
     asyncio.run(runner.start())
+
+
+def _plain(field: dict[str, Any]) -> dict[str, Any]:
+    """An optional value as one empty input. The UI would show `int | None` as a pair of tabs."""
+    if "anyOf" not in field:
+        return field
+    return {key: value for key, value in field.items() if key not in ("anyOf", "default")} | field["anyOf"][0]
