@@ -1,0 +1,82 @@
+import math
+
+import pytest
+import torch
+
+from boxless.core.params.seeds import HeatmapParams
+from boxless.models.guide import Guide
+from boxless.models.heatmap import HeatmapBranch, box_scores, nearby_tag_logits, tag_logits
+from boxless.training.heatmap import heatmap_terms
+
+OBJECT, SETTING = (slice(10, 13), slice(3, 6)), (slice(None), slice(12, None))
+
+
+def test_a_tag_is_the_mean_of_the_top_cells():
+    heat = torch.arange(16.0).view(1, 4, 4)
+    assert tag_logits(heat, 3).item() == 14
+    assert tag_logits(heat, 100).item() == 13.5  # a quarter of the cells
+    assert tag_logits(heat, 3, ranking=-heat).item() == 1
+
+
+def test_a_far_object_lends_a_box_no_credit():
+    heat = torch.full((1, 8, 40), -5.0)
+    heat[0, 2:4, 36:38] = 3
+    boxes = torch.tensor([[0.0, 0, 2, 2], [36, 2, 38, 4], [39, 6, 40, 8]])
+    assert nearby_tag_logits(heat, 4, 8, boxes).flatten().tolist() == [-5, 3, 3]
+    assert nearby_tag_logits(heat, 4, 40, boxes).flatten().tolist() == [3, 3, 3]
+
+
+def test_the_fitting_box_beats_a_part_and_a_loose_one():
+    heat = torch.zeros(1, 12, 12)
+    heat[0, 4:8, 4:8] = 1
+    fitting, part, loose = box_scores(heat, torch.tensor([[4.0, 4, 8, 8], [4, 4, 6, 8], [2, 2, 10, 10]]))
+    assert fitting > 2 * max(part, loose)
+
+
+def test_terms_by_hand():
+    heat, tags = torch.zeros(2, 4, 4), torch.tensor([True, False])
+    terms = heatmap_terms(heat, tags, torch.zeros(1, 4, 4), HeatmapParams(), 0.5)
+    assert terms["mil"].item() == pytest.approx(math.log(2))
+    assert terms["background"].item() == pytest.approx(math.log(2) / 2)
+
+
+def scene(tagged):
+    """The setting comes with the object, and is the stronger sign of the tag."""
+    features = 0.1 * torch.randn(24, 24, 4)
+    if tagged:
+        features[OBJECT] += torch.tensor([2.0, 0, 0, 0])
+        features[SETTING] += torch.tensor([0.0, 2, 0, 0])
+    return features
+
+
+@pytest.mark.parametrize("negatives", [True, False])
+def test_the_guided_heatmap_learns_the_object_and_not_its_setting(negatives):
+    torch.manual_seed(0)
+    tags = torch.tensor([[True], [not negatives]] * 2)
+    maps = [scene(tag) for tag in tags]
+    cells = torch.cat(maps).flatten(0, 1)
+    branch, guide = HeatmapBranch(4, 1), Guide(4, 1)
+    branch.standardise(cells)
+    guide.projection.fit(cells)
+    optimizer, params = torch.optim.Adam(branch.parameters(), 0.02), HeatmapParams(top_k=9, first_top_k=9)
+    for step in range(60):
+        for features, tag in zip(maps, tags, strict=True):
+            sum(
+                heatmap_terms(branch(features), tag, guide(features)[tag], params, step / 60).values()
+            ).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    heat = branch(maps[0])[0]
+    assert heat[OBJECT].min() > 0 > heat[SETTING].quantile(0.95)
+
+
+def test_an_anchor_turns_the_guide_to_what_it_marks():
+    torch.manual_seed(0)
+    features, guide = scene(True), Guide(4, 2)
+    guide.projection.fit(features.flatten(0, 1))
+    guide.add_anchor(features, torch.tensor([24.0, 24, 24, 24]), 1)  # a point in the setting's very corner
+    plain, anchored = guide(features)
+    assert plain[OBJECT].mean() > plain[SETTING].mean()
+    assert (
+        anchored[SETTING].mean() - anchored[OBJECT].mean() > plain[SETTING].mean() - plain[OBJECT].mean() + 1
+    )

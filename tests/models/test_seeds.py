@@ -1,0 +1,112 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from boxless.core.params.seeds import PseudoParams, SeedParams
+from boxless.core.records import Detections
+from boxless.models.masks import find_masks
+from boxless.models.prompts import RIM, hot_points, windows_about
+from boxless.models.seeds import mask_seeds, proposal_seeds, score_masks
+from boxless.training.pseudo_labels import select_pseudo_labels, with_anchors
+
+NO_ANCHORS = np.zeros((0, 4), np.float32)
+TIGHT = SeedParams(margin=0)
+
+
+def by_colour(pixels, points):
+    """An exact segmenter: each channel paints one level of masks, such as objects and their groups."""
+    small = cv2.resize(pixels, (128, 128), interpolation=cv2.INTER_NEAREST_EXACT).transpose(2, 0, 1)
+    masks = [(level == level[y, x]) & (level > 0) for x, y in (points * 128).astype(int) for level in small]
+    return np.where(masks, 1, -1).astype(np.float32), np.ones(len(masks), np.float32)
+
+
+def candidates(objects, group=None, size=(32, 32), anchors=NO_ANCHORS):
+    pixels, heat = np.zeros((size[1] * 4, size[0] * 4, 3), np.uint8), torch.zeros(size[::-1])
+    for number, (x1, y1, x2, y2) in enumerate(objects, 1):
+        pixels[4 * y1 : 4 * y2, 4 * x1 : 4 * x2, 0], heat[y1:y2, x1:x2] = number, 1
+    if group:
+        pixels[4 * group[1] : 4 * group[3], 4 * group[0] : 4 * group[2], 1] = 1
+    masks = find_masks(by_colour, pixels, hot_points(heat[None], 24), size)
+    return score_masks(masks, heat, np.float32(anchors))
+
+
+def boxes(seeds):
+    return sorted(seeds.boxes.round(2).tolist())
+
+
+def test_points_are_hot_apart_and_capped():
+    heat = torch.zeros(1, 32, 32)
+    heat[0, 4:20, 4:20] = 1
+    points = hot_points(heat, 10)
+    gaps = np.abs(points[:, None] - points).max(2) + 9 * np.eye(10)
+    assert gaps.min() >= 2 and 4 < points.min() < points.max() < 20
+
+
+@pytest.mark.parametrize("size", [(1, 1), (40, 40), (43, 20), (150, 90)])
+def test_every_point_gets_one_window_with_room_about_it(size):
+    points = (np.random.default_rng(0).random((60, 2)) * size).astype(np.float32)
+    seen = []
+    for window, own in windows_about(points, size):
+        assert (window[:2] >= 0).all() and (window[2:] <= size).all()
+        assert (np.maximum(own - RIM, 0) >= window[:2]).all() and (
+            np.minimum(own + RIM, size) <= window[2:]
+        ).all()
+        seen += own.tolist()
+    assert sorted(seen) == sorted(points.tolist())
+
+
+def test_masks_of_a_large_image_land_on_their_objects():
+    objects = [[2, 3, 6, 9], [48, 30, 52, 36], [95, 60, 99, 66]]
+    assert boxes(mask_seeds([candidates(objects, size=(100, 70))], 0, TIGHT)[0]) == objects
+
+
+def test_the_shape_of_lone_objects_splits_a_group():
+    pair = [[4, 4, 8, 10], [8, 4, 12, 10]]
+    images = [
+        candidates(pair, group=[4, 4, 12, 10]),
+        *(candidates([[k, 9, k + 6, 13]]) for k in range(2, 10)),
+    ]
+    assert boxes(mask_seeds(images, 0, SeedParams(margin=0, shape_power=0))[0]) == [[4, 4, 12, 10]]
+    assert boxes(mask_seeds(images, 0, TIGHT)[0]) == pair
+
+
+def test_anchors_split_the_groups_of_other_images():
+    pair = [[4, 4, 8, 10], [8, 4, 12, 10]]
+    plain = candidates(pair, group=[4, 4, 12, 10])
+    anchored = candidates(pair, group=[4, 4, 12, 10], anchors=pair)
+    assert len(mask_seeds([plain, plain], 0, TIGHT)[0]) == 1
+    assert boxes(mask_seeds([plain, anchored, anchored], 0, TIGHT)[0]) == pair
+
+
+def test_the_margin_follows_the_anchors():
+    lone = candidates([[10, 10, 14, 14]])
+    assert boxes(mask_seeds([lone], 0, SeedParams(margin=0.25))[0]) == [[9, 9, 15, 15]]
+    loose = candidates([[10, 10, 14, 14]], anchors=[[9, 9, 15, 15]])
+    assert boxes(mask_seeds([lone, loose, loose], 0, TIGHT)[0]) == [[9.5, 9.5, 14.5, 14.5]]
+
+
+def test_an_image_with_no_mask_has_no_seed():
+    assert [len(seeds) for seeds in mask_seeds([candidates([], anchors=[[1, 1, 1, 1]])], 0, TIGHT)] == [0]
+
+
+def test_seeds_snap_to_proposals_without_a_segmenter():
+    heat = torch.zeros(20, 20)
+    heat[2:6, 2:6] = heat[10:16, 10:14] = 1
+    proposals = np.float32([[2, 2, 6, 6], [10, 10, 14, 16], [2, 2, 14, 16], [10, 10, 14, 13], [0, 15, 4, 19]])
+    assert boxes(proposal_seeds(proposals, heat, 0, TIGHT)) == [[2, 2, 6, 6], [10, 10, 14, 16]]
+
+
+def test_pseudo_labels_are_tagged_and_above_gamma():
+    found = Detections(
+        np.arange(12, dtype=np.float32).reshape(3, 4), np.float32([0.9, 0.9, 0.5]), np.array([0, 1, 0])
+    )
+    assert boxes(select_pseudo_labels(found, np.array([True, False]), PseudoParams(gamma=0.5))) == [
+        [0, 1, 2, 3]
+    ]
+
+
+def test_anchor_boxes_replace_the_labels_under_them():
+    labels = Detections(np.float32([[0, 0, 9, 9], [20, 0, 29, 9]]), np.ones(2, np.float32), np.array([0, 0]))
+    anchors = Detections(np.float32([[0, 0, 12, 12], [5, 5, 5, 5]]), np.ones(2, np.float32), np.array([0, 0]))
+    assert boxes(with_anchors(labels, anchors)) == [[0, 0, 12, 12], [20, 0, 29, 9]]
