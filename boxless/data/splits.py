@@ -28,9 +28,10 @@ def hold_out(images: Sequence[Sample], share: float, seed: int, findings: Findin
         groups = _groups(images, _cut_into_strips(images, largest, touching, target))
     groups.sort(key=lambda group: hashlib.sha256(f"{seed}/{images[group[0]].name}".encode()).digest())
     held = _draw(groups, target)
-    _balance(
-        [{tag for index in group for tag in images[index].tags} for group in groups], groups, held, target
-    )
+    # Negatives count as a class: with none held out, any ranking of a lone class would score 100.
+    no_tag = ("",) if sum(not image.tags for image in images) > 1 else ()
+    tags = [{tag for index in group for tag in images[index].tags or no_tag} for group in groups]
+    _balance(tags, groups, held, target)
     val = {index for number in held for index in groups[number]}
     for index in sorted({a if a in val else b for a, b in touching.T.tolist() if (a in val) != (b in val)}):
         findings.count(

@@ -1,7 +1,7 @@
-from boxless.data.demo import CLASSES, write_demo
+from boxless.data.demo import CLASSES, is_demo, write_demo
 from boxless.data.tables import boxes_of
 from boxless.data.truth import read_truth
-from tests.data.files import read, tags_of
+from tests.data.files import pictures, read, tags_of
 
 
 def test_the_demo_is_seeded_and_its_tags_agree_with_its_boxes(tmp_path):
@@ -11,6 +11,9 @@ def test_the_demo_is_seeded_and_its_tags_agree_with_its_boxes(tmp_path):
     digests = [[sample.header.digest for sample in each.samples] for each in (first, again, other)]
     assert digests[0] == digests[1] != digests[2]
     assert first.classes == sorted(CLASSES)
+    pictures(tmp_path, "real.jpg")
+    assert is_demo(first.samples[0].path)
+    assert not is_demo(tmp_path / "real.jpg")
     assert [] in tags_of(first).values()
     assert tags_of(first) == tags_of(read(tmp_path / "a/boxes.csv"))
     table = read_truth(tmp_path / "a").table
@@ -24,5 +27,6 @@ def test_the_georeferenced_demo(tmp_path, monkeypatch):
     write_demo(tmp_path, 6, size=128, geotiff=True)
     dataset = read(tmp_path / "tags.csv")
     assert {sample.header.gsd for sample in dataset.samples} == {0.5}
+    assert is_demo(dataset.samples[0].path)
     assert dataset.notes == []
     assert (tmp_path / "scene.tif").is_file()

@@ -7,7 +7,7 @@ import pytest
 from boxless.core.errors import DatasetError
 from boxless.core.records import Detections, Radiometry
 from boxless.data.datasets import dataset_files, is_class_folders
-from boxless.data.exports import Labelled, write_dataset
+from boxless.data.exports import Labelled, flat_stems, write_dataset
 from boxless.data.maps import Frame
 from boxless.data.readers.lines import NWPU_CLASSES
 from boxless.data.tables import boxes_of
@@ -84,8 +84,8 @@ LAYOUTS = {
         {"train/labels/1.txt": "1 .5 .5 .5 .6", "test/labels/1.txt": "", "data.yaml": "names: [no, ship]"},
     ),
     "YOLO, with polygons": (
-        ["images/train/1.jpg", "images/test/2.jpg"],
-        {"labels/train/1.txt": "0 .25 .2 .75 .2 .5 .8", "labels/test/2.txt": "", "classes.txt": "ship\n"},
+        ["images/train/1.tif.jpg", "images/test/2.jpg"],
+        {"labels/train/1.tif.txt": "0 .25 .2 .75 .2 .5 .8", "labels/test/2.txt": "", "classes.txt": "ship\n"},
     ),
     "COCO": (
         ["train2017/1.jpg", "test2017/1.jpg"],
@@ -244,7 +244,7 @@ def test_exports_are_read_back(tmp_path, layout):
     pictures(tmp_path, "my tile.jpg", "b.png")
     found = Detections(np.float32([[0, 6, 30, 24]]), np.float32([0.9]), np.array([1]))
     images = [
-        Labelled(name, tmp_path / name, Frame(40, 30), each)
+        Labelled(flat_stems([name])[name], tmp_path / name, Frame(40, 30), each)
         for name, each in (("my tile.jpg", found), ("b.png", Detections.empty()))
     ]
     write_dataset(images, ["ship", "storage tank"], Radiometry(), layout, tmp_path / "out")

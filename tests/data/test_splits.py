@@ -50,10 +50,11 @@ def test_the_seed_decides_and_a_corrected_tag_moves_nothing():
 
 def test_a_rare_class_is_on_both_sides_and_copies_on_one():
     samples = [sample(index, digest=str(index // 2)) for index in range(40)]
-    samples += [sample("rare1", ("rare",)), sample("rare2", ("rare",))]
+    samples += [sample("rare1", ("rare",)), sample("rare2", ("rare",)), sample("no1", ()), sample("no2", ())]
     for seed in range(20):
         val = val_of(samples, seed)
         assert ("rare1" in val) != ("rare2" in val)
+        assert ("no1" in val) != ("no2" in val)
         assert all((str(index) in val) == (str(index + 1) in val) for index in range(0, 40, 2))
 
 

@@ -16,6 +16,7 @@ Placed = tuple[str, int, int, int, int]  # label, x1, y1, x2, y2
 CLASSES = tuple(SHAPES)
 SCENE_SIDE = 2048
 GSD = 0.5
+MARK = "Synthetic imagery from the boxless demo"
 CRS, WEST, NORTH = "EPSG:32631", 480_000, 6_100_000  # open sea, so that no real place is misdrawn
 
 
@@ -60,7 +61,7 @@ def write_demo(folder: Path, count: int = 160, seed: int = 0, size: int = 256, g
             row, column = divmod(index, 16)
             _write_geotiff(pixels, folder / name, 2 * size * column, SCENE_SIDE + size * (2 * row + 1))
         else:
-            Image.fromarray(pixels).save(folder / name, quality=92)
+            Image.fromarray(pixels).save(folder / name, quality=92, comment=MARK)
         tags.append((name, ";".join(sorted({box[0] for box in placed}))))
         boxes += [(name, *box) for box in placed] or [(name, "", "", "", "", "")]
     for name, rows in (("tags.csv", tags), ("boxes.csv", boxes)):
@@ -69,6 +70,11 @@ def write_demo(folder: Path, count: int = 160, seed: int = 0, size: int = 256, g
     if geotiff:
         scene, _ = draw_tile(np.random.default_rng([seed, 0, 1]), SCENE_SIDE, list(CLASSES) * 30)
         _write_geotiff(scene, folder / "scene.tif", 0, 0)
+
+
+def is_demo(path: Path) -> bool:
+    """Whether an image is a demo tile, so that it can be labelled as synthetic where it is shown."""
+    return path.stat().st_size < 4 * 2**20 and MARK.encode() in path.read_bytes()
 
 
 def _tagged_tile(rng: Generator, size: int, index: int) -> tuple[Pixels, list[Placed]]:
@@ -94,4 +100,4 @@ def _write_geotiff(pixels: Pixels, path: Path, x: int, y: int) -> None:
         path, "w", width=width, height=height, count=3, dtype="uint8", crs=CRS, transform=transform, **layout
     ) as file:
         file.write(pixels.transpose(2, 0, 1))
-        file.update_tags(TIFFTAG_IMAGEDESCRIPTION="Synthetic imagery from the boxless demo")
+        file.update_tags(TIFFTAG_IMAGEDESCRIPTION=MARK)

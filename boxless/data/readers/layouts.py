@@ -131,7 +131,9 @@ def _find_images(listing: Listing, negatives: set[str], findings: Findings) -> N
     index = NameIndex(name for name in listing.images if name not in negatives)
     owners: dict[str, Entry] = {}
     for entry in listing.entries:
-        found = index.find(entry.name, loose=True) or index.find(entry.other_name or "", loose=True)
+        # With a suffix added, the stem of a.tif.txt keeps its `.tif` and finds a.tif.png.
+        names = (entry.name, f"{entry.name}.png", entry.other_name or "")
+        found = next(filter(None, (index.find(name, loose=True) for name in names)), [])
         if len(found) > 1 and entry.other_name:
             found = NameIndex(found).find(entry.other_name, loose=True) or found
         if len(found) > 1 and entry.split:
