@@ -74,7 +74,6 @@ stages:
     - artifacts/features
     - artifacts/code/heatmap
     params:
-    - seed
     - scale
     - backbone
     - features
@@ -102,6 +101,7 @@ stages:
     - runtime
     - seeds
     - model.mil
+    - model.miner
     outs:
     - artifacts/start/labels.parquet
   train:

@@ -34,7 +34,7 @@ runtime:
 
 proposals:
   # The first segmentation's k values; each gives one hierarchy per colour space and strategy.
-  thresholds: [100.0, 200.0, 400.0]
+  thresholds: [100.0, 300.0]
   # The least area of a first segment, in pixels.
   min_segment: 50
   # Boxes with a shorter side are dropped.
@@ -63,10 +63,14 @@ features:
   components: 96
 
 heatmap:
+  # Seed of the heatmap alone, so that another `seed` reruns no segmenter.
+  seed: 0
   # A tag's logit is the mean of this many hottest cells.
   top_k: 12
   # The same in the first sixth of training, so that more cells get a chance.
-  first_top_k: 100
+  first_top_k: 50
+  # The pull toward cells that stand out from their surround. At 0 a class may learn its setting.
+  guidance: 0.5
   schedule:
     # The update rule.
     optimizer: "adamw"
@@ -105,9 +109,11 @@ seeds:
   # The most points per class and window at which the segmenter is asked for masks.
   prompts: 24
   # Seeds score at least this share of the best of their class in their image.
-  keep: 0.6
-  # Masks' boxes grow by this share on each side, because people draw boxes loosely.
-  margin: 0.07
+  keep: 0.5
+  # A mask's box grows on each side by this share of its size, because people draw boxes loosely.
+  margin: 0.1
+  # How strongly masks of their class's usual size and shape are preferred to parts and groups.
+  shape_power: 0.35
 
 model:
   # The branch that learns from tags. `contrast` is a linear WSDDN that subtracts a box's surround.

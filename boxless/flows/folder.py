@@ -23,11 +23,12 @@ from boxless.flows.dvc import ASK_ONLY, DECLINED
 from boxless.flows.params_file import update_params
 from boxless.flows.processes import Log
 from boxless.tasks.fingerprint import PACKAGE, fingerprint
-from boxless.tasks.graph import LAUNCHER, PACKAGE_LINK
+from boxless.tasks.graph import DATA, LAUNCHER, PACKAGE_LINK
 from boxless.tasks.nodes import dvc_pipeline
 from boxless.tasks.watch import ignore_text, link, watch_extras
 
 GENERATED = "# Written by boxless from boxless/tasks/graph.py. Change params.yaml, not this file.\n"
+PREVIOUS_GRAPH = Path(".boxless", "previous-dvc.yaml")
 # Hard links let the store, the artifacts and DVC's cache hold one copy of the features between them.
 DVC_CONFIG = """\
 [core]
@@ -78,6 +79,11 @@ def exclusive(root: Path, log: Log = say) -> Iterator[None]:
 def refresh(root: Path, overrides: Sequence[str] = ()) -> Params:
     """Ready a project for a run. Overrides are written into its params.yaml."""
     params = apply_overrides(project_params(root), overrides)
+    if not (root / params.data.source).exists():
+        raise BoxlessError(
+            f"{root / params.data.source}: the project's data is not there; "
+            f"if it has moved, link it again: ln -sfn FOLDER {shlex.quote(str(root / DATA))}"
+        )
     update_params(root / "params.yaml", params)
     set_up(root, params)
     return params
@@ -85,6 +91,9 @@ def refresh(root: Path, overrides: Sequence[str] = ()) -> Params:
 
 def set_up(root: Path, params: Params) -> None:
     """Write what is missing or out of date after a move, a clone, an upgrade or an edit."""
+    if is_project(root) and (root / "dvc.yaml").read_text(encoding="utf-8") != dvc_text(params.task):
+        write_text((root / "dvc.yaml").read_text(encoding="utf-8"), root / PREVIOUS_GRAPH)
+        say(f"dvc.yaml is written anew (the old one is {PREVIOUS_GRAPH}); put your own in a subfolder")
     write_files(root, params.task)
     _configure_for_this_place(root)
     link(root / PACKAGE_LINK, PACKAGE)

@@ -76,7 +76,10 @@ def relay(
                 message.append(line.removeprefix("error: "))
             elif line:
                 log(line)
-        return process.wait(), "\n".join(dict.fromkeys(message)).strip()
+        code = process.wait()
+    if code == 0 and message:  # some library's line, then
+        log("\n".join(message))
+    return code, "\n".join(dict.fromkeys(message)).strip()  # each rank says the same
 
 
 def failure(name: str, code: int, message: str) -> BoxlessError:

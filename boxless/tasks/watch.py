@@ -75,12 +75,10 @@ def watch_dataset(root: Path, params: Params) -> None:
 
     @cache
     def is_reached(folder: Path) -> bool:
-        return folder == data or (
-            folder.is_relative_to(data)
-            and folder.name != ".."
-            and not folder.is_symlink()
-            and is_reached(folder.parent)
-        )
+        if (folder / ".dvc").exists() or (folder / ".dvcignore").exists():
+            return False  # DVC skips another DVC project, and what its .dvcignore names
+        is_inside = folder.is_relative_to(data) and folder.name != ".." and not folder.is_symlink()
+        return folder == data or (is_inside and is_reached(folder.parent))
 
     files = _dataset_files(source)
     reached = [file.relative_to(data) for file in files if is_reached(file.parent)]
@@ -102,13 +100,14 @@ def _dataset_files(source: Path) -> list[Path]:
 
 def _all_but(files: Iterable[Path]) -> list[str]:
     """Patterns that hide what lies in `data` except the folders, and the kinds of file, in use."""
-    kept = {f"{file.parts[0]}/" if len(file.parts) > 1 else f"*{file.suffix}" for file in files}
+    # No slash after a folder: unlike git, DVC would then go on hiding the files in it.
+    kept = {file.parts[0] if len(file.parts) > 1 else f"*{file.suffix}" for file in files}
     plain = {re.sub(r"[^\w.*/-]", "?", pattern) for pattern in kept}
     return [f"/{DATA}/*", *(f"!/{DATA}/{pattern}" for pattern in sorted(plain))]
 
 
 def ignore_text(patterns: list[str]) -> str:
-    return "\n".join([HEADING, "__pycache__/", ".draft-*", *patterns, FOOTER, ""])
+    return "\n".join([HEADING, *patterns, f"/{DATA}/**/.dvcignore", "__pycache__/", ".draft-*", FOOTER, ""])
 
 
 def _write_ignored(root: Path, patterns: list[str]) -> None:

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,10 @@ from boxless.core.errors import BoxlessError
 from boxless.core.params.load import apply_overrides, read_params
 from boxless.flows.create import PREVIOUS, init_project
 from boxless.flows.dvc import Dvc
-from boxless.flows.folder import dvc_text, refresh
+from boxless.flows.folder import PREVIOUS_GRAPH, dvc_text, refresh
 from boxless.flows.form import Overrides
 from boxless.flows.params_file import params_text
 from boxless.flows.presets import load_preset, preset_names
-from boxless.tasks.graph import WATCHED
 from tests.flows.support import finished, repro, write_scenes
 
 REPOSITORY = Path(__file__).parents[2]
@@ -55,16 +55,48 @@ def test_dvc_repro_with_awkward_names_inside_the_data_and_a_git_repository(tiny_
     assert "prepare" in Dvc(root).changed()
 
 
-def test_images_that_dvc_cannot_reach_through_the_data_link_have_links_of_their_own(tiles, tmp_path):
-    (tiles / "images").rename(tmp_path / "elsewhere")
-    (tiles / "images").symlink_to(tmp_path / "elsewhere")
-    init_project(tiles / "tags.csv", tmp_path / "project")
-    links = tmp_path / "project" / WATCHED / "elsewhere"
-    images = sorted((tmp_path / "elsewhere").iterdir())
-    assert sorted(path.resolve() for path in links.glob("[!.]*")) == images
-    images[0].unlink()  # DVC would stop at its dangling link
+def linked_folder(tiles):
+    (tiles / "images").symlink_to((tiles / "images").rename(tiles.parent / "elsewhere"))
+
+
+def dvc_project(tiles):
+    (tiles / ".dvc").mkdir()
+    (tiles / ".dvcignore").write_text("images\n")
+
+
+def table_in_a_folder_beside_the_images(tiles):
+    (tiles / "labels").mkdir()
+    (tiles / "labels" / "tags.csv").write_text(
+        (tiles / "tags.csv").read_text().replace("images/", "../images/")
+    )
+    return tiles / "labels" / "tags.csv"
+
+
+def awkward_folder_name(tiles):
+    (tiles / "images").rename(tiles / "#1 [new]!é")
+    (tiles / "tags.csv").write_text((tiles / "tags.csv").read_text().replace("images/", "#1 [new]!é/"))
+
+
+@pytest.mark.parametrize(
+    "arrange", [Path, linked_folder, dvc_project, table_in_a_folder_beside_the_images, awkward_folder_name]
+)
+def test_dvc_sees_every_image_however_it_is_reached(tiles, tmp_path, arrange):
+    from dvc.repo import Repo
+
+    def seen():
+        with chdir(tmp_path / "project"), Repo() as repo:
+            [stage] = repo.stage.collect("prepare")
+            return [dep.get_hash() for dep in stage.deps if dep.exists and dep.def_path != "params.yaml"]
+
+    images = [path.name for path in (tiles / "images").iterdir()]
+    init_project(arrange(tiles) or tiles / "tags.csv", tmp_path / "project")
+    before = seen()
+    image = next(path for path in tmp_path.rglob(images[0]) if "project" not in path.parts)
+    image.write_bytes(b"another picture")
+    assert seen() != before
+    image.unlink()  # DVC would stop at a dangling link
     refresh(tmp_path / "project")
-    assert sorted(path.resolve() for path in links.glob("[!.]*")) == images[1:]
+    assert seen() != before
 
 
 def test_git_is_left_out_where_it_ignores_the_project(tiny_data, tmp_path):
@@ -140,3 +172,13 @@ def test_run_refuses_a_wrong_value_or_folder_before_any_work(fresh, tmp_path):
     assert "did you mean gamma" in finished("boxless", "run", fresh, code=2)
     assert "boxless init" in finished("boxless", "run", tmp_path / "absent", code=2)
     assert not (fresh / "artifacts").exists()
+
+
+def test_a_run_names_moved_data_and_keeps_an_edited_graph(fresh, tiles):
+    edited = dvc_text("detect") + "  mine:\n    cmd: echo\n"
+    (fresh / "dvc.yaml").write_text(edited)
+    refresh(fresh)
+    assert (fresh / PREVIOUS_GRAPH).read_text() == edited
+    tiles.rename(tiles.with_name("moved"))
+    with pytest.raises(BoxlessError, match="data is not there"):
+        refresh(fresh)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -56,6 +57,7 @@ def _work(step: str, job: str, shared: Shared, shard: str | None) -> None:
         )
     root = Path(os.environ[WORKSPACE]) / fingerprint(shared.url)[:12]
     with _pulse(shared, job), exclusive(root, log):
+        log(f"{step}: started on {socket.gethostname()}, in {root}")
         params = _set_up_workspace(root, shared, job)
         node = find_node(params, step)
         dvc = Dvc(root, shared.environment())
