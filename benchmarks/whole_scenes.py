@@ -8,8 +8,9 @@ The folder holds nwpu400, nwpu-scenes and rsscn7-256. Only test images are score
 import argparse
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
@@ -32,90 +33,109 @@ SHIFT = 150  # pixels added above and to the left; it moves the patches and ever
 SMALL_BLOCK = 640  # these scenes fit one ordinary block, which would leave the seams untested
 MOSAIC = 8  # images across
 EMPTY_LAND = ("aGrass", "bField", "eForest")
+CHECKS = ("tiles", "land", "shift", "seams", "mosaics")
+
+Scored = tuple[dict[str, Path], pa.Table]  # images and their truth
 
 
-def rows(model: boxless.Model, limit: int | None) -> Iterator[Row]:
-    tiles, tile_truth = held_out("nwpu400", model, limit)
-    scenes, truth = held_out("nwpu-scenes", model, limit)
-    on_tiles, whole = voc07(model.detect(tiles), tile_truth), voc07(model.detect(scenes), truth)
-    note = f"{len(scenes)} scenes {whole:.1f}, {len(tiles)} tiles {on_tiles:.1f}"
-    yield Row("Whole scenes", "their tiles", abs(on_tiles - whole), None, 5, "mAP apart", note=note)
+@dataclass
+class Checks:
+    model: boxless.Model
+    every: int  # take every nth image
 
-    def score(shift: int, block: int) -> float:
-        search = partial(shifted_search, model, shift, block)
-        return voc07(each_image(model, scenes, search), truth)
+    def tiles(self) -> Row:
+        numbers = {Path(name).stem for name in self._scenes[0]}  # a tile's name starts with its scene's
+        tiles, truth = self._held_out("nwpu400", lambda names: [n for n in names if _scene(n) in numbers])
+        on_tiles = _voc07(self.model.detect(tiles), truth)
+        note = f"{len(numbers)} scenes {self._whole:.1f}, their {len(tiles)} tiles {on_tiles:.1f}"
+        return Row(
+            "Whole scenes", "their tiles", abs(on_tiles - self._whole), None, 5, "mAP apart", note=note
+        )
 
-    moved = score(SHIFT, model.detector.block)
-    note = f"{whole:.1f}, shifted {moved:.1f}"
-    yield Row("Window grid shifted", "not shifted", abs(whole - moved), None, 2, "mAP apart", note=note)
-    land = empty_land(model, limit)
-    yield false_boxes("False boxes on empty land", model, land)
-    small, moved = score(0, SMALL_BLOCK), score(SHIFT, SMALL_BLOCK)
-    what, note = f"Grid of {SMALL_BLOCK} px blocks shifted", f"{small:.1f}, shifted {moved:.1f}"
-    yield Row(what, "not shifted", abs(small - moved), None, 2, "mAP apart", note=note)
-    yield false_boxes("False boxes on that land in mosaics", model, mosaics(land))
+    def shift(self) -> Row:
+        return _shift_row("Window grid shifted", self._whole, self._score(SHIFT, self.model.detector.block))
+
+    def seams(self) -> Row:
+        scores = self._score(0, SMALL_BLOCK), self._score(SHIFT, SMALL_BLOCK)
+        return _shift_row(f"Grid of {SMALL_BLOCK} px blocks shifted", *scores)
+
+    def land(self) -> Row:
+        return self._false_boxes("False boxes on empty land", self._land)
+
+    def mosaics(self) -> Row:
+        """The same images side by side in squares of one block, as a real raster reaches the model."""
+        across = min(MOSAIC, math.isqrt(len(self._land)))
+        images = np.array(self._land[: len(self._land) // across**2 * across**2])
+        squares = images.reshape(-1, across, across, *images.shape[1:])
+        return self._false_boxes("False boxes on it in mosaics", [np.hstack(np.hstack(x)) for x in squares])
+
+    @cached_property
+    def _scenes(self) -> Scored:
+        return self._held_out("nwpu-scenes", lambda names: names[:: self.every])
+
+    @cached_property
+    def _whole(self) -> float:
+        return _voc07(self.model.detect(self._scenes[0]), self._scenes[1])
+
+    @cached_property
+    def _land(self) -> list[Pixels]:
+        paths = find_images(real_data("rsscn7-256") / name for name in EMPTY_LAND).values()
+        return [read_image(path, self.model.card.radiometry) for path in list(paths)[:: self.every]]
+
+    def _held_out(self, dataset: str, choose: Callable[[list[str]], list[str]]) -> Scored:
+        samples = read_dataset(real_data(dataset), DataParams()).samples
+        paths = {each.name: each.path for each in samples if each.split == "test"}
+        sizes = {each.name: (each.header.width, each.header.height) for each in samples}
+        names, truth = choose(list(paths)), read_truth(real_data(dataset), sizes, self.model.classes).table
+        return {name: paths[name] for name in names}, truth.filter(pc.is_in(truth["image"], pa.array(names)))
+
+    def _score(self, shift: int, block: int) -> float:
+        """Search each scene behind a margin of its mean colour."""
+        (scenes, truth), radiometry, found = self._scenes, self.model.card.radiometry, {}
+        for name, path in track(scenes.items(), "scenes", len(scenes)):
+            pixels = read_image(path, radiometry)
+            padded = np.empty((pixels.shape[0] + shift, pixels.shape[1] + shift, 3), np.uint8)
+            padded[:], padded[shift:, shift:] = pixels.mean(axis=(0, 1)), pixels
+            with open_raster(padded, radiometry) as raster:
+                seen = self.model.search(raster, 1, name, block)
+            back = Detections((seen.boxes - shift).clip(0), seen.scores, seen.labels)
+            found[name] = back[(back.boxes[:, 2:] > back.boxes[:, :2]).all(axis=1)]
+        return _voc07(detections_table(found, self.model.classes), truth)
+
+    def _false_boxes(self, what: str, images: list[Pixels]) -> Row:
+        """Every box counts as false: the images' only label is their kind of land."""
+        megapixels = sum(pixels[..., 0].size for pixels in images) / 1e6
+        threshold = self.model.card.map_threshold
+        counts = Counter(self.model.detect(images, min_score=threshold)["label"].to_pylist())
+        commonest = ", ".join(f"{name} {count}" for name, count in counts.most_common(3)) or "none"
+        note = f"{counts.total()} from score {threshold:.2f} in {megapixels:.1f} Mpx ({commonest})"
+        return Row(what, "", counts.total() / megapixels, None, 0.5, "per Mpx", note=note)
 
 
-def false_boxes(what: str, model: boxless.Model, images: list[Pixels]) -> Row:
-    """Every box counts as false: the images' only label is their kind of land."""
-    megapixels = sum(pixels[..., 0].size for pixels in images) / 1e6
-    threshold = model.card.map_threshold
-    counts = Counter(model.detect(images, min_score=threshold)["label"].to_pylist())
-    commonest = ", ".join(f"{name} {count}" for name, count in counts.most_common(3)) or "none"
-    note = f"{counts.total()} from score {threshold:.2f} in {megapixels:.1f} Mpx ({commonest})"
-    return Row(what, "", counts.total() / megapixels, None, 0.5, "per Mpx", note=note)
+def _scene(tile: str) -> str:
+    return Path(tile).stem.partition("_")[0]
 
 
-def empty_land(model: boxless.Model, limit: int | None) -> list[Pixels]:
-    folders = [real_data("rsscn7-256") / name for name in EMPTY_LAND]
-    paths = [path for folder in folders for path in list(find_images([folder]).values())[:limit]]
-    return [read_image(path, model.card.radiometry) for path in paths]
+def _shift_row(what: str, still: float, moved: float) -> Row:
+    note = f"{still:.1f}, shifted {moved:.1f}"
+    return Row(what, "not shifted", abs(still - moved), None, 2, "mAP apart", note=note)
 
 
-def mosaics(images: list[Pixels]) -> list[Pixels]:
-    """The images side by side in squares of one block, as a real raster would show them to the model."""
-    across = min(MOSAIC, math.isqrt(len(images)))
-    whole = np.array(images[: len(images) // across**2 * across**2])
-    return [np.hstack(np.hstack(square)) for square in whole.reshape(-1, across, across, *whole.shape[1:])]
-
-
-def held_out(name: str, model: boxless.Model, limit: int | None) -> tuple[dict[str, Path], pa.Table]:
-    samples = read_dataset(real_data(name), DataParams()).samples
-    sizes = {each.name: (each.header.width, each.header.height) for each in samples}
-    images = dict([(each.name, each.path) for each in samples if each.split == "test"][:limit])
-    truth = read_truth(real_data(name), sizes, model.classes).table
-    return images, truth.filter(pc.is_in(truth["image"], pa.array(list(images))))
-
-
-def each_image(
-    model: boxless.Model, images: dict[str, Path], search: Callable[[Pixels], Detections]
-) -> pa.Table:
-    listed = track(images.items(), "scenes", len(images))
-    found = {name: search(read_image(path, model.card.radiometry)) for name, path in listed}
-    return detections_table(found, model.classes)
-
-
-def shifted_search(model: boxless.Model, shift: int, block: int, pixels: Pixels) -> Detections:
-    """Search the scene behind a margin of its mean colour, and give the boxes in the scene's own pixels."""
-    padded = np.empty((pixels.shape[0] + shift, pixels.shape[1] + shift, 3), np.uint8)
-    padded[:], padded[shift:, shift:] = pixels.mean(axis=(0, 1)), pixels
-    with open_raster(padded, model.card.radiometry) as raster:
-        found = model.search(raster, 1, "scene", block)
-    found = Detections((found.boxes - shift).clip(0), found.scores, found.labels)
-    return found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)]
-
-
-def voc07(detections: pa.Table, truth: pa.Table) -> float:
+def _voc07(detections: pa.Table, truth: pa.Table) -> float:
     return 100 * fmean(curve.ap_voc07() for curve in voc_curves(detections, truth).values())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.whole_scenes", description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--limit", type=int, help="only this many images of each kind, as a trial")
+    parser.add_argument("--only", nargs="+", choices=CHECKS, default=CHECKS)
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="take every Nth image, to save time"
+    )
     arguments = parser.parse_args()
+    checks = Checks(boxless.load(arguments.model), arguments.every)
     print(hardware(), end="\n\n")
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
-    for row in rows(boxless.load(arguments.model), arguments.limit):
-        print_row(row.cells())
+    for check in arguments.only:
+        print_row(getattr(checks, check)().cells())

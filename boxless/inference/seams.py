@@ -28,7 +28,7 @@ def join_windows(found: Mapping[Window, Detections], width: int, height: int, ma
 
     # A box that no other window confirms counts only in its window's core, so no ground counts twice.
     centres = (every.boxes[:, :2] + every.boxes[:, 2:]) / 2
-    keep = ((centres >= cores[:, :2]) & (centres <= cores[:, 2:])).all(axis=1)
+    keep = np.asarray(((centres >= cores[:, :2]) & (centres <= cores[:, 2:])).all(axis=1))
     for rows in _groups(_links(found)):
         keep[rows] = False
         keep[rows[0]] = True

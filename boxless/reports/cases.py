@@ -8,6 +8,7 @@ import numpy as np
 
 from boxless.core.records import Detections, Floats
 from boxless.kernels.boxes import iou
+from boxless.metrics.matching import MIN_IOU
 
 PER_ROW = 3
 ROWS = {
@@ -39,7 +40,7 @@ class Case:
     @cached_property
     def unfound(self) -> Floats:
         """The annotated boxes that no box over the threshold matches."""
-        return self.truth[iou(self.truth, self.boxes).max(axis=1, initial=0) <= 0.5]
+        return self.truth[np.flatnonzero(iou(self.truth, self.boxes).max(axis=1, initial=0) <= MIN_IOU)]
 
     @property
     def note(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ def _panels(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _line(stage: str, index: int) -> dict[str, str]:
+def _line(stage: str, index: int) -> dict[str, Any]:
     return {"label": f"stage {stage}", "color": hex_colour(index)}
 
 

@@ -61,8 +61,9 @@ def draw_heat(pixels: Pixels, heat: Floats) -> Pixels:
     height, width = pixels.shape[:2]
     level = cv2.resize(heat.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR).clip(0, 1)
     tint = cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
-    weight = 0.35 + 0.3 * level[..., None]
-    blend: Pixels = (weight * tint + (1 - weight) * pixels).astype(np.uint8)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[..., None]  # red ground would pass for heat
+    weight = 0.3 + 0.35 * level[..., None]
+    blend: Pixels = (weight * tint + (1 - weight) * grey).astype(np.uint8)
     return blend
 
 

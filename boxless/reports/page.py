@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from boxless.core.files import write_text
 from boxless.core.records import Pixels
@@ -24,7 +25,7 @@ _STYLE: Any = {
     "svg.hashsalt": "boxless",  # the same figure gives the same bytes
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=[hex_colour(index) for index in range(10)]),
+    "axes.prop_cycle": cycler(color=[hex_colour(index) for index in range(10)]),
     "legend.frameon": False,
 }
 

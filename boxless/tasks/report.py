@@ -13,6 +13,7 @@ import pyarrow.csv
 from boxless.core.files import write_json
 from boxless.core.params import DetectParams
 from boxless.core.records import Detections, Pixels
+from boxless.data.demo import is_demo
 from boxless.data.model_folder import CARD
 from boxless.data.rasters import open_raster
 from boxless.data.spreadsheet import unescape_text
@@ -44,6 +45,8 @@ def run(project: Project[DetectParams]) -> None:
         project.root / "report.html",
         split=metrics["split"],
         counts=Counter(project.splits.values()),
+        anchors=len(read_table(project.artifact("anchors.parquet"), TRUTH).drop_null()),
+        synthetic=is_demo(project.images[0].path),
         threshold=threshold,
         has_boxes=has_boxes,
         figures=summary.figures(metrics),

@@ -51,6 +51,7 @@ def write_project(root, with_boxes):
     write(tables.PROPOSALS, [(name, *BOX) for name, *_ in ROWS], "proposals.parquet")
     truth = [(name, tag, *BOX, False) for name, _, tags, _ in ROWS for tag in tags]
     write(tables.TRUTH, truth if with_boxes else [], "truth.parquet")
+    write(tables.TRUTH, truth[:2] if with_boxes else [], "anchors.parquet")
     write_text(Radiometry().model_dump_json(), project.artifact("radiometry.json"))
     found = [(name, SCRIPT, score, *BOX) for name, _, _, score in ROWS if score]
     for stage, rows in (("1", []), ("2", found)):
@@ -106,6 +107,11 @@ def test_the_report_in_a_browser(tmp_path, monkeypatch, with_boxes):
         assert first_class[-5:] == ["100.0", "2", "4 of 5", "1 of 1", "40 px"]
         text = page.inner_text("body")
         assert ("AP (VOC07)" in text, "No annotated boxes" in text) == (with_boxes, not with_boxes)
+        assert ("3 images, and on 2 given boxes" in text, "synthetic" in text) == (with_boxes, False)
+
+
+def test_the_demos_report_says_that_it_is_synthetic(tiny_project):
+    assert "synthetic demo" in (tiny_project / "report.html").read_text("utf-8")
 
 
 @pytest.fixture
