@@ -41,7 +41,7 @@ class SceneAugmentParams(Section):
     """The largest further rotation."""
     jitter: Share = 0
     """The largest change of brightness, contrast and saturation."""
-    patches: float = Field(0.25, gt=0, le=1)
+    patches: float = Field(0.33, gt=0, le=1)
     """The share of an image's patches that a transformer sees in a step. Time falls in proportion."""
     smoothing: float = Field(0.1, ge=0, lt=1)
     """Label smoothing."""
@@ -76,7 +76,7 @@ class SceneParams(Section):
     model: SceneModelParams = SceneModelParams()
     augment: SceneAugmentParams = SceneAugmentParams()
     schedule: Schedule = Schedule(
-        epochs=16, min_steps=100, batch=32, lr=1e-3, backbone_lr_factor=0.1, layer_decay=0.85, max_gradient=1
+        epochs=12, min_steps=200, batch=16, lr=1e-3, backbone_lr_factor=0.06, layer_decay=0.85, max_gradient=1
     )
     predict: ScenePredictParams = ScenePredictParams()
     bank: BankParams = BankParams()
