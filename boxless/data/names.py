@@ -48,7 +48,7 @@ class NameIndex:
 
     @cached_property
     def _by_number(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
+        index: dict[str, list[str]] = defaultdict(list)
         for tail, found in self._by_tail.items():
             if len(tail) == 1 and tail[0].isdigit():
                 index[tail[0].lstrip("0")] += [known for known, _ in found]
