@@ -83,7 +83,7 @@ def relay(
 
 
 def failure(name: str, code: int, message: str) -> BoxlessError:
-    if code < 0 or code > 128:
+    if code < 0 or 128 < code < 160:  # a signal, as Python or a shell reports it
         return Interrupted(f"{name} was killed (signal {abs(code) % 128}), perhaps for lack of memory")
     if code == BoxlessError.exit_code and message:
         return BoxlessError(message)

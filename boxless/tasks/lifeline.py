@@ -40,6 +40,13 @@ def naming_a_full_disk() -> Iterator[None]:
         raise RunError(f"no room to write ({error}); free some space and run again, which resumes") from error
 
 
+def is_alive(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def kill_descendants(process: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         for child in process.children(recursive=True):
@@ -53,9 +60,8 @@ def die_with_owner() -> None:
 
 
 def _watch(parent: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        owner = psutil.Process(int(os.environ.get(OWNER, parent)))
-        while os.getppid() == parent and owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.2)
+    owner = int(os.environ.get(OWNER, parent))
+    while os.getppid() == parent and is_alive(owner):
+        time.sleep(0.2)
     kill_descendants(psutil.Process())
     os._exit(137)

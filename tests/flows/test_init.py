@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 from contextlib import chdir
@@ -6,10 +7,10 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from boxless.core.errors import BoxlessError
+from boxless.core.errors import BoxlessError, RunError
 from boxless.core.params.load import apply_overrides, read_params
 from boxless.flows.create import PREVIOUS, init_project
-from boxless.flows.dvc import Dvc
+from boxless.flows.dvc import Dvc, Outcome
 from boxless.flows.folder import PREVIOUS_GRAPH, dvc_text, refresh
 from boxless.flows.form import Overrides
 from boxless.flows.params_file import params_text
@@ -157,13 +158,34 @@ def test_the_forms_overrides_reach_the_file_and_keep_its_comments(fresh):
     assert "# my note" in (fresh / "params.yaml").read_text()
 
 
-@pytest.mark.parametrize("damaged", ["dvc.lock", ".dvc/tmp/rwlock"])
-def test_a_file_of_dvcs_that_a_kill_cut_short_is_dropped(fresh, damaged):
+@pytest.mark.parametrize(
+    ("damaged", "text"),
+    [
+        ("dvc.lock", "schema: '2.0'\nstages:\n  code:\n    cm"),
+        ("dvc.lock", "schema: '2."),
+        (".dvc/tmp/rwlock", ""),
+    ],
+)
+def test_a_file_of_dvcs_that_a_kill_cut_short_is_dropped(fresh, damaged, text):
     (fresh / ".dvc" / "tmp").mkdir(exist_ok=True)
     (fresh / "dvc.lock").write_text("schema: '2.0'\nstages: {}\n")
-    (fresh / damaged).write_text("schema: '2.0'\nstages:\n  code:\n    cm")
-    assert Dvc(fresh).changed() is None
-    assert not (fresh / damaged).exists()
+    (fresh / damaged).write_text(text)
+    assert "code" in Dvc(fresh).changed()
+
+
+def test_a_lock_of_a_dead_process_is_dropped_and_that_of_a_living_one_is_not(fresh):
+    lock = fresh / ".dvc" / "tmp" / "rwlock"
+    lock.parent.mkdir(exist_ok=True)
+    with subprocess.Popen(["sleep", "600"]) as holder:
+        lock.write_text(
+            json.dumps({"write": {str(fresh / "artifacts/code"): {"pid": holder.pid, "cmd": "dvc repro"}}})
+        )
+        try:
+            with pytest.raises(RunError, match="is busy"):
+                Dvc(fresh).reproduce("code", ask_only=True)
+        finally:
+            holder.kill()  # not reaped, as in a container with no init
+        assert Dvc(fresh).reproduce("code", ask_only=True) is Outcome.STALE
 
 
 def test_run_refuses_a_wrong_value_or_folder_before_any_work(fresh, tmp_path):

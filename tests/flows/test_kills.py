@@ -14,9 +14,10 @@ import pytest
 from safetensors.numpy import load_file
 
 from boxless.core.params.load import read_params
+from boxless.flows.dvc import Dvc
 from boxless.flows.folder import refresh
 from boxless.tasks.nodes import nodes
-from tests.flows.support import BIN, Running, finished, is_clean, repro, wait_until, weights
+from tests.flows.support import BIN, Running, environment, finished, is_clean, repro, wait_until, weights
 
 EVERY_STEP = {"BOXLESS_CHECKPOINT_SECONDS": "0"}
 ENDLESS = "schedule.steps=100000"
@@ -54,10 +55,12 @@ def is_at_work(root, name, process):
 
 
 def kill_during(root, node, chance):
-    """Rerun as far as `node` and kill -9 it, DVC or both while it works. Returns the output."""
+    """Rerun as far as `node` and kill -9 it, DVC or everything while it works. Returns the output."""
     old = checkpoints(root, node.name)
-    with Running("dvc", "repro", node.name, cwd=root, **EVERY_STEP) as run:
-        step = step_process(run, node.name)
+    # What `boxless run` does for a step, without waiting twenty times for Prefect to start.
+    rerun = f"from boxless.flows.dvc import *; Dvc(Path.cwd()).reproduce({node.name!r})"
+    with Running("python", "-c", rerun, cwd=root, **EVERY_STEP) as run:
+        step, [dvc] = step_process(run, node.name), psutil.Process(run.process.pid).children()
         if node.step.trains:
             seen, wanted = set(), chance.randint(1, 3)
             wait_until(
@@ -71,11 +74,9 @@ def kill_during(root, node, chance):
         deadline = time.monotonic() + chance.uniform(0, 0.02 if node.step.trains else 0.3)
         while time.monotonic() < deadline and step.is_running():
             time.sleep(0.001)
-        victim = chance.choice(["step", "dvc", "both"])
-        if victim == "step" and node.step.trains:
-            step.kill()
-        elif victim == "dvc" and not node.step.trains:
-            run.process.kill()  # which orphans the step
+        victim = chance.choice(["one", "all"])
+        if victim == "one":
+            (step if node.step.trains else dvc).kill()  # killing DVC orphans the step
         else:
             os.killpg(run.process.pid, signal.SIGKILL)
         run.assert_nothing_is_left()
@@ -96,7 +97,7 @@ def test_twenty_kills_end_with_the_weights_of_an_unbroken_run(fresh, trained):
         if number == 10:
             fresh = fresh.rename(fresh.with_name("moved"))
         output += kill_during(fresh, node, chance)
-    repro(fresh)
+    Dvc(fresh, environment()).reproduce(None)
     assert weights(fresh) == weights(trained / "project")
     assert is_clean(fresh)
     assert not [*fresh.glob(".draft-*"), *(fresh / "artifacts").rglob(".draft-*")]

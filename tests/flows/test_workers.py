@@ -1,16 +1,22 @@
 """Steps on real workers, behind a real Prefect server."""
 
 import re
+import shutil
 import time
 
 import pytest
 
+from boxless.flows.folder import refresh
 from tests.flows.cluster import Cluster, free_port
 from tests.flows.support import Running, finished, is_clean, repro, wait_until, weights
 
 
 @pytest.mark.slow
-def test_two_workers_that_cannot_see_the_data_give_the_local_model(fresh, tiles, trained):
+def test_two_workers_that_cannot_see_the_data_give_the_local_model(fresh, tiles, trained, tmp_path):
+    local = shutil.copytree(trained / "project", tmp_path / "local", symlinks=True)
+    for root in (local, fresh):
+        refresh(root, ["stages=1"])
+    repro(local, "model")
     with Cluster(fresh) as cluster:
         cluster.serve()
         run = cluster.run("--until", "model")
@@ -21,7 +27,7 @@ def test_two_workers_that_cannot_see_the_data_give_the_local_model(fresh, tiles,
         assert "runs the gpu pool's steps on the CPU" in gpu.output
         pools = {job["name"].partition("@")[0]: job["work_pool_name"] for job in cluster.runs("boxless-step")}
     assert [pools[step] for step in ("proposals", "features", "train", "predict")] == ["cpu", *["gpu"] * 3]
-    assert weights(fresh) == weights(trained / "project")
+    assert weights(fresh) == weights(local)
     hidden.rename(tiles)
     assert repro(fresh, "model") == set()
 

@@ -29,6 +29,7 @@ from boxless.flows.processes import Interrupted
 from boxless.flows.workers.job import JOB_FILES, REFUSED, pulled, work
 from boxless.flows.workers.pools import register_pools
 from boxless.flows.workers.storage import send_images, shared_storage
+from boxless.tasks.graph import DATA
 from boxless.tasks.nodes import Node
 from boxless.tasks.project import Project
 
@@ -52,6 +53,7 @@ class Dispatcher:
         self.root, self.params, self.shards = root, params, shards
         self.shared = shared_storage(root)
         self.dvc = Dvc(root)
+        self.sent: set[str] = set()  # paths that this run knows to be on shared storage
         register_pools()
 
     def reproduce(self, node: Node) -> Outcome:
@@ -60,9 +62,11 @@ class Dispatcher:
         if (outcome := self._restore(node)) is not Outcome.STALE:
             return outcome
         images = Project(self.root, self.params).images
-        self.dvc("push", *pulled(node))
-        if node.step.pixels:
+        if unsent := [path for path in pulled(node) if path not in self.sent]:
+            self.dvc("push", *unsent)
+        if node.step.pixels and DATA not in self.sent:
             send_images(images, self.shared)
+        self.sent.update(unsent, [DATA] if node.step.pixels else [])
         if node.step.sharded:
             count = self.shards or min(_online(node.step.pool), len(images) // LEAST_SHARD)
             if count > 1:
@@ -70,6 +74,7 @@ class Dispatcher:
         self._run_jobs(node, [None])
         if self._restore(node) is Outcome.STALE:
             raise RunError(f"an input of {node.name} changed while a worker ran it; run again")
+        self.sent.update(node.outs)
         return Outcome.RAN
 
     def _restore(self, node: Node) -> Outcome:

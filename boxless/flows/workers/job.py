@@ -84,7 +84,6 @@ def _set_up_workspace(root: Path, shared: Shared, job: str) -> Params:
         shared.get(f"jobs/{job}/{name}", root / name)
     params = read_params(root / "params.yaml")
     write_text(remote_config(shared), root / ".dvc" / "config.local")
-    (root / ".dvc" / "tmp" / "rwlock").unlink(missing_ok=True)  # a kill may have cut it short
     write_files(root, params.task)
     link_files(root / WATCHED / "proposals", {})
     return params
