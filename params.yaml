@@ -60,7 +60,7 @@ features:
   # The largest square that a frozen backbone sees at once, after `zoom`.
   window: 448
   # The heads see this many principal components of frozen features; `null` keeps all channels.
-  components: 96
+  components: 192
 
 heatmap:
   # Seed of the heatmap alone, so that another `seed` reruns no segmenter.
@@ -122,6 +122,10 @@ model:
   miner: "seeds"
   # The number of refinement heads. With 0 the MIL branch detects alone.
   refinements: 1
+  # The dilation of each 3 x 3 convolution that trains between the backbone and the pooling.
+  neck: [1, 2]
+  # The channels of those convolutions.
+  neck_width: 64
   # `average` also pools a ring round the box; `max` is Fast R-CNN's RoI pooling.
   pooling: "average"
   # A box is pooled into this many bins a side.
@@ -131,9 +135,9 @@ model:
   # The width of an `mlp` trunk.
   hidden: 256
   # The share dropped in training: of the map before an `mlp` trunk, or after fc6 and fc7.
-  dropout: 0.1
+  dropout: 0.0
   # Proposals drawn from each image in a step by the `seeds` miner. The others take all.
-  samples: 96
+  samples: 144
   # Shorter sides, drawn by `weak`, at which a tuned backbone trains. Empty keeps the image's.
   sizes: []
   # A proposal that overlaps every mined box less than this is not taken as background.
@@ -190,7 +194,7 @@ stages:
       # Passes over the training images.
       epochs: 6.0
       # Small datasets repeat until they reach this many steps.
-      min_steps: 600
+      min_steps: 400
       # A fixed number of steps, in place of `epochs`.
       steps: null
       # Images per step.
@@ -219,15 +223,17 @@ stages:
     weak: true
     # Quarter turns, and mosaics and colour jitter where the backbone is tuned.
     strong: true
+    # With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images.
+    mosaics: false
   "2":
     after: "1"
     schedule:
       optimizer: "adamw"
-      epochs: 6.0
-      min_steps: 600
+      epochs: 4.0
+      min_steps: 300
       steps: null
       batch: 4
-      lr: 0.002
+      lr: 0.0015
       shape: "cycle"
       warmup: 0.1
       drops: [0.6]
@@ -239,15 +245,16 @@ stages:
       max_gradient: null
     weak: true
     strong: true
+    mosaics: true
   "3":
     after: "2"
     schedule:
       optimizer: "adamw"
-      epochs: 6.0
-      min_steps: 600
+      epochs: 4.0
+      min_steps: 300
       steps: null
       batch: 4
-      lr: 0.002
+      lr: 0.0015
       shape: "cycle"
       warmup: 0.1
       drops: [0.6]
@@ -259,6 +266,7 @@ stages:
       max_gradient: null
     weak: true
     strong: true
+    mosaics: true
 
 # The stage that becomes the model: the last of `stages`.
 last_stage: "3"
@@ -266,10 +274,14 @@ last_stage: "3"
 pseudo:
   # Detections that score higher become pseudo-labels.
   gamma: 0.7
+  # A seed stays a label if a detection that scores higher lies on it. At 1 none does.
+  confirm: 0.3
 
 predict:
   # A box that overlaps a better one of its class by more than this IoU is dropped.
   nms: 0.3
+  # A kept box moves to the mean, by score, of those that overlap it by more than this IoU. 1 is off.
+  vote: 0.5
   # The most detections for each area of `features.window` squared.
   max_boxes: 100
   # Boxes that score less are dropped.
@@ -277,7 +289,7 @@ predict:
   # Scores are multiplied by the image's tag probability to this power.
   tag_power: 0.5
   # Average the scores with those on the mirrored image.
-  flip: false
+  flip: true
   # Shorter sides over which a tuned backbone's scores are averaged. Empty keeps the image's.
   sizes: []
   # `rebuilt` detects from IPR's proposals alone.

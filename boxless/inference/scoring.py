@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from boxless.core.records import Detections, Floats
-from boxless.kernels.boxes import nms
+from boxless.kernels.boxes import nms, voted_boxes
 from boxless.kernels.geometry import Size, box_factors, flip_boxes, input_size, resize_pixels
 from boxless.models.detector import BoxOutputs, Detector, Maps
 from boxless.models.device import Compute
@@ -44,8 +44,8 @@ def predict(
     found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)]
     windows = math.prod(size) * (params.features.zoom / params.features.window) ** 2
     limit = round(params.predict.max_boxes * max(1, windows))
-    kept = nms(found.boxes, found.scores, params.predict.nms, found.labels, limit=limit)
-    return Prediction(found[kept], tag_scores)
+    kept = found[nms(found.boxes, found.scores, params.predict.nms, found.labels, limit=limit)]
+    return Prediction(replace(kept, boxes=voted_boxes(kept, found, params.predict.vote)), tag_scores)
 
 
 @torch.no_grad()

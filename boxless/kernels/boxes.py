@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from boxless.core.records import Floats, Ints
+from boxless.core.records import Detections, Floats, Ints
 
 
 def iou(a: Floats, b: Floats) -> Floats:
@@ -31,6 +31,15 @@ def nms(
     most = len(order) if limit is None else limit
     kept: Ints = order[_suppress(_packed(boxes[order]), groups, float(max_iou), float(max_cover), most)]
     return kept
+
+
+def voted_boxes(kept: Detections, found: Detections, least_iou: float) -> Floats:
+    """For each kept box, the mean by score of the found ones of its label that overlap it by more."""
+    boxes = _packed(kept.boxes).copy()
+    for label in np.unique(kept.labels):
+        voters, rows = found[found.labels == label], np.flatnonzero(kept.labels == label)
+        _vote(boxes, rows, _packed(voters.boxes), voters.scores.astype(np.float32), float(least_iou))
+    return boxes
 
 
 def _packed(boxes: Floats) -> Floats:
@@ -81,3 +90,17 @@ def _suppress(boxes: Floats, labels: Ints, max_iou: float, max_cover: float, lim
             kept[count] = row
             count += 1
     return kept[:count]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _vote(boxes: Floats, rows: Ints, voters: Floats, scores: Floats, least_iou: float) -> None:
+    for row in rows:
+        edges, total = np.zeros(4), 0.0
+        for voter in range(len(voters)):
+            if pair_iou(boxes, row, voters, voter) > least_iou:
+                total += scores[voter]
+                for edge in range(4):
+                    edges[edge] += scores[voter] * np.float64(voters[voter, edge])
+        if total > 0:
+            for edge in range(4):
+                boxes[row, edge] = edges[edge] / total

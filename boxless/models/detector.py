@@ -16,6 +16,7 @@ from boxless.models.context_pool import context_pool, summed_area
 from boxless.models.heads import Heads
 from boxless.models.heatmap import TILE_CELLS, HeatmapBranch, box_scores, nearby_tag_logits, tag_logits
 from boxless.models.ipr import Clusters, find_clusters, rebuild_proposals
+from boxless.models.neck import Neck
 from boxless.models.projection import Projection
 from boxless.models.weights import weights_file
 from boxless.models.wsddn import ContrastBranch, two_stream_scores
@@ -64,6 +65,8 @@ class Detector(nn.Module):
             self.projection = Projection(channels, params.features.components)
             channels = self.projection.channels
         self.contrast = ContrastBranch(channels, class_count) if model.mil == "contrast" else None
+        self.neck = Neck(channels, model.neck_width, model.neck) if model.neck else None
+        channels = model.neck_width if self.neck else channels
         fc = None
         if model.trunk == "vgg":
             file = weights_file(params.backbone) if pretrained else None
@@ -78,7 +81,7 @@ class Detector(nn.Module):
             cells = inputs = self.backbone(inputs.permute(2, 0, 1)[None])[0].permute(1, 2, 0)
         else:
             cells = self.projection(inputs) if self.projection else inputs.float()
-        table = self.dropout(cells)
+        table = self.dropout(self.neck(cells) if self.neck else cells)
         table = summed_area(table) if self.params.model.pooling == "average" else table
         return Maps(inputs, table, self.contrast(cells) if self.contrast else None)
 
@@ -90,6 +93,8 @@ class Detector(nn.Module):
         if self.contrast:
             tables = [each.contrast[0] for each in maps if each.contrast]
             streams = _joined(list(map(self.contrast.logits, tables, boxes)))
+            # The paper's heads share a trunk that the tags have shaped; these correct the branch instead.
+            logits = logits + self.contrast.prior(streams.detach())[:, None]
         # PBCL's gradient must reach something that trains: the backbone, or else the trunk's first layer.
         return BoxOutputs(pooled if self.backbone else embedded, logits, offsets, streams)
 

@@ -6,6 +6,7 @@ and then the box stream.
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from boxless.models.context_pool import context_pool, summed_area
 
@@ -49,3 +50,8 @@ class ContrastBranch(nn.Module):
         which_class, inside = pooled[:, 4].tensor_split([-self.class_count], dim=1)
         sides = pooled[:, 1::2, -self.class_count :]
         return torch.cat([which_class, inside - (sides.amax(1) + sides.mean(1)) / 2], dim=1)
+
+    def prior(self, logits: Tensor) -> Tensor:
+        """[R, C + 1]: the two streams as logits of each class against background, needing no bag."""
+        which_class, which_box = logits.tensor_split([-self.class_count], dim=1)
+        return functional.pad(which_class.log_softmax(dim=1)[:, :-1] + which_box, (0, 1))

@@ -6,14 +6,12 @@ from torch import Tensor
 
 from boxless.core.params import DetectParams
 from boxless.core.params.detection import START
-from boxless.core.records import Detections, Floats
 from boxless.data.rasters import read_image
-from boxless.data.tables import DETECTIONS, PROPOSALS, detections_by_image, proposals_by_image, read_table
 from boxless.models.detector import Detector
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project
 
-WEIGHTS, LABELS = "weights.safetensors", "labels.parquet"
+WEIGHTS = "weights.safetensors"
 
 
 def load_detector(project: Project[DetectParams], stage: str) -> Detector:
@@ -35,13 +33,3 @@ def read_inputs(project: Project[DetectParams], image: Image) -> Tensor:
 
 def feature_channels(project: Project[DetectParams]) -> int:
     return read_features(project, project.images[0]).shape[2]
-
-
-def read_proposals(project: Project[DetectParams]) -> dict[str, Floats]:
-    return proposals_by_image(read_table(project.artifact("proposals.parquet"), PROPOSALS))
-
-
-def read_boxes(project: Project[DetectParams], stage: str, name: str) -> dict[str, Detections]:
-    """A stage's detections or labels, for every image."""
-    found = detections_by_image(read_table(project.artifact(stage, name), DETECTIONS), project.classes)
-    return {image.name: found.get(image.name, Detections.empty()) for image in project.images}

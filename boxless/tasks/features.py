@@ -32,20 +32,19 @@ def run(project: Project[DetectParams]) -> None:
         pixels = read_image(image.path, project.radiometry, params.scale)
         np.save(path, frozen_features(backbone(), pixels, params.features, compute).cpu().numpy())
 
-    key = (
-        project.radiometry,
-        params.scale,
-        params.backbone,
-        params.features.zoom,
-        params.features.window,
-        str(compute),
-    )
-    stored = per_image(project, "features", images, key, extract, ".npy")
+    stored = per_image(project, "features", images, features_key(project), extract, ".npy")
     with atomic(project.artifact("features")) as draft:
         draft.mkdir()
         (draft / "README.txt").write_text("A [rows, columns, channels] map per image, named by its digest.\n")
         for digest, path in dict(zip((image.digest for image in images), stored, strict=True)).items():
             os.link(path, draft / f"{digest}.npy")
+
+
+def features_key(project: Project[DetectParams]) -> object:
+    """All that a map depends on besides its pixels."""
+    params, compute = project.params, Compute.choose(project.params.runtime)
+    window = (params.features.zoom, params.features.window)
+    return project.radiometry, params.scale, params.backbone, window, str(compute)
 
 
 def frozen_backbone(params: DetectParams) -> Backbone:

@@ -15,7 +15,7 @@ from boxless.models.device import Compute
 from boxless.models.guide import Guide
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.projection import Projection
-from boxless.tasks.anchors import read_anchors
+from boxless.tasks.boxes import read_anchors
 from boxless.tasks.detectors import WEIGHTS
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project

@@ -15,7 +15,8 @@ from boxless.data.tables import class_scores_table, detections_table, write_tabl
 from boxless.inference.scoring import predict, score_proposals
 from boxless.kernels.geometry import box_factors, scaled_size
 from boxless.models.device import Compute
-from boxless.tasks.detectors import WEIGHTS, load_detector, read_inputs, read_proposals
+from boxless.tasks.boxes import read_proposals
+from boxless.tasks.detectors import WEIGHTS, load_detector, read_inputs
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 

@@ -18,8 +18,8 @@ from boxless.models.guide import Guide, guided
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.prompts import hot_points
 from boxless.models.seeds import Candidates, mask_seeds, proposal_seeds, score_masks
-from boxless.tasks.anchors import read_anchors
-from boxless.tasks.detectors import LABELS, WEIGHTS, feature_channels, read_proposals
+from boxless.tasks.boxes import LABELS, read_anchors, read_proposals
+from boxless.tasks.detectors import WEIGHTS, feature_channels
 from boxless.tasks.features import read_features
 from boxless.tasks.masks import masks_at
 from boxless.tasks.project import Image, Project

@@ -17,7 +17,9 @@ from boxless.inference.scoring import cells_per_pixel, rebuilt_proposals
 from boxless.metrics.sizes import size_histogram
 from boxless.models.detector import Detector
 from boxless.models.device import Compute
-from boxless.tasks.detectors import LABELS, WEIGHTS, load_detector, read_boxes, read_inputs, read_proposals
+from boxless.tasks.boxes import LABELS, read_boxes, read_proposals
+from boxless.tasks.detectors import WEIGHTS, load_detector, read_inputs
+from boxless.tasks.mosaics import cached_mosaics
 from boxless.tasks.project import Image, Project
 from boxless.training.bags import MOSAIC_CHANCE, Bag, merge_equal_rois, random_orientation, random_view
 from boxless.training.objective import detection_loss
@@ -45,6 +47,20 @@ def run(project: Project[DetectParams], stage: str) -> None:
         bag = Bag(image.name, inputs, proposals[image.name], project.tags(image), labels[image.name])
         return bag.scale_boxes(cells_per_pixel(inputs, (image.width, image.height)))
 
+    usable = set(images)
+    mosaics = (
+        cached_mosaics(project, stage)
+        if settings.mosaics and settings.strong and not detector.backbone
+        else []
+    )
+    mosaics = [mosaic for mosaic in mosaics if usable.issuperset(mosaic.images)]
+
+    def read_item(item: int) -> Bag:
+        if item < len(images):
+            return read(images[item])
+        mosaic = mosaics[item - len(images)]
+        return mosaic.bag([read(image) for image in mosaic.images])
+
     def load_bag(item: int, rng: np.random.Generator) -> Bag:
         if detector.backbone:
             mosaic = settings.strong and rng.random() < MOSAIC_CHANCE
@@ -52,7 +68,7 @@ def run(project: Project[DetectParams], stage: str) -> None:
             bag = random_view(parts, settings, params.model.sizes, detector.backbone.stride, rng)
             bag = replace(bag, inputs=bag.inputs.pin_memory()) if compute.device.type == "cuda" else bag
         else:
-            bag = random_orientation(read(images[item]), settings, rng)
+            bag = random_orientation(read_item(item), settings, rng)
         if params.model.miner == "seeds":
             return draw_proposals(bag, params.model.samples, rng)
         return merge_equal_rois(bag) if params.model.pooling == "max" else bag
@@ -61,7 +77,7 @@ def run(project: Project[DetectParams], stage: str) -> None:
         detector,
         lambda items, rng: ([load_bag(item, rng) for item in items], rng),
         lambda batch, _: detection_loss(detector, batch[0], batch[1], compute.device),
-        count=len(images),
+        count=len(images) + len(mosaics),
         schedule=settings.schedule,
         seed=zlib.crc32(f"{params.seed} {stage}".encode()),  # each stage has an order of its own
         compute=compute,

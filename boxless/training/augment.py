@@ -28,6 +28,11 @@ class View:
         return View(np.ascontiguousarray(pixels), {name: move(boxes) for name, boxes in self.boxes.items()})
 
 
+def framed(pixels: Pixels) -> View:
+    """A view whose one box, in the set `frames`, shows where the whole image ends up."""
+    return View(pixels, {"frames": np.array([[0, 0, *pixels.shape[1::-1]]], np.float32)})
+
+
 def flip(view: View) -> View:
     return view.moved(view.pixels[:, ::-1], lambda boxes: flip_boxes(boxes, view.size))
 

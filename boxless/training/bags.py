@@ -28,9 +28,26 @@ class Bag:
     def size(self) -> Size:
         return self.inputs.shape[1], self.inputs.shape[0]
 
-    def scale_boxes(self, factors: Floats) -> "Bag":
-        labels = replace(self.labels, boxes=self.labels.boxes * factors)
-        return replace(self, proposals=self.proposals * factors, labels=labels)
+    def scale_boxes(self, factors: Floats, origin: Floats | None = None) -> "Bag":
+        shift = 0 if origin is None else np.tile(origin, 2)
+        labels = replace(self.labels, boxes=self.labels.boxes * factors + shift)
+        return replace(self, proposals=self.proposals * factors + shift, labels=labels)
+
+
+def joined(bags: Sequence[Bag], frames: Floats, inputs: Tensor) -> Bag:
+    """One bag on `inputs`, in which each of `bags` fills one box of `frames`."""
+    bags = [
+        bag.scale_boxes(box_factors(bag.size, frame[2:] - frame[:2]), frame[:2])
+        for bag, frame in zip(bags, frames, strict=True)
+    ]
+    share = MOSAIC_PROPOSALS if len(bags) > 1 else 1
+    return Bag(
+        " + ".join(bag.image for bag in bags),
+        inputs,
+        np.concatenate([bag.proposals[: max(1, round(share * len(bag.proposals)))] for bag in bags]),
+        np.asarray(np.any([bag.tags for bag in bags], axis=0)),
+        Detections.join([bag.labels for bag in bags]),
+    )
 
 
 def orient(bag: Bag, flip: bool, turns: int) -> Bag:
@@ -52,28 +69,14 @@ def random_view(
     bags: Sequence[Bag], stage: StageParams, sizes: Sequence[int], stride: int, rng: np.random.Generator
 ) -> Bag:
     """One bag of pixels, or a mosaic of four, augmented and sized for a backbone. Boxes come out in cells."""
-    if len(bags) > 1:
-        bags = [replace(bag, proposals=bag.proposals[: _share(len(bag.proposals))]) for bag in bags]
     bags = [random_orientation(bag, stage, rng) for bag in bags]
-    views = [
-        augment.View(
-            bag.inputs.contiguous().numpy(), {"proposals": bag.proposals, "labels": bag.labels.boxes}
-        )
-        for bag in bags
-    ]
+    views = [augment.framed(bag.inputs.contiguous().numpy()) for bag in bags]
     if stage.strong:
         views = [augment.jitter(view, rng) for view in views]
     shorter = sizes[rng.integers(len(sizes)) if stage.weak else len(sizes) // 2] if sizes else None
     size = input_size(views[0].size, shorter, stride)
     view = augment.mosaic(views, size) if len(views) > 1 else augment.resize(views[0], size)
-    labels = replace(Detections.join([bag.labels for bag in bags]), boxes=view.boxes["labels"])
-    names, tags = " + ".join(bag.image for bag in bags), np.any([bag.tags for bag in bags], axis=0)
-    bag = Bag(names, torch.from_numpy(view.pixels), view.boxes["proposals"], np.asarray(tags), labels)
-    return bag.scale_boxes(box_factors((stride, stride), (1, 1)))
-
-
-def _share(count: int) -> int:
-    return max(1, round(count * MOSAIC_PROPOSALS))
+    return joined(bags, view.boxes["frames"] / stride, torch.from_numpy(view.pixels))
 
 
 def merge_equal_rois(bag: Bag) -> Bag:

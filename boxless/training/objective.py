@@ -15,7 +15,7 @@ from boxless.models import losses
 from boxless.models.detector import BoxOutputs, Detector, Maps
 from boxless.models.heads import edge_scales
 from boxless.models.ipr import Clusters, similarity
-from boxless.models.miners import MINERS, assign
+from boxless.models.miners import MINERS, all_background, assign
 from boxless.models.pbcl import Samples, contrastive_loss, draw_samples
 from boxless.training.bags import Bag
 from boxless.training.log import Step
@@ -105,22 +105,17 @@ def _mined_terms(detector: Detector, scored: Scored) -> Terms:
     scores = detector.mil_scores(scored.maps, boxes, scored.outputs.streams)
     terms = {} if detector.heatmap else {"mil": losses.mil_loss(scores, _beside(boxes, bag.tags))}
     log_probs = scored.outputs.logits.transpose(0, 1).log_softmax(dim=2)  # [T, R, C + 1]
-    if not bag.tags.any():  # nothing to mine, and every box is background
-        return terms | ({"refine": -log_probs[..., -1].mean(dim=1).sum()} if model.refinements else {})
-
     with torch.no_grad():
         teachers = torch.cat([scores[None], log_probs[:-1, :, :-1].exp()])
-        seeds = MINERS[model.miner](boxes, teachers, _beside(boxes, np.flatnonzero(bag.tags)))
-        targets = assign(boxes, seeds, len(bag.tags), model.ignore_iou)
+        if bag.tags.any():
+            seeds = MINERS[model.miner](boxes, teachers, _beside(boxes, np.flatnonzero(bag.tags)))
+            targets = assign(boxes, seeds, len(bag.tags), model.ignore_iou)
+        else:
+            targets = all_background(teachers)
     if not model.refinements:  # WSDDN alone has no other scores for pseudo-labels to supervise
         log_probs = scores[None].clamp(min=losses.EDGE).log()
     else:
-        pcl = model.miner == "pcl"
-        heads = (
-            losses.pcl_loss(log_probs, targets, len(seeds.labels))
-            if pcl
-            else losses.oicr_loss(log_probs, targets)
-        )
+        heads = (losses.pcl_loss if model.miner == "pcl" else losses.oicr_loss)(log_probs, targets)
         terms["refine"] = heads.sum().add(heads[0], alpha=model.first_head_weight - 1)
     if len(bag.labels):
         pseudo_boxes, confidences, labels = (_beside(boxes, each) for each in vars(bag.labels).values())

@@ -1,13 +1,34 @@
 """PLMS's choice of the detections that supervise the next stage."""
 
+import numpy as np
+
 from boxless.core.params.seeds import PseudoParams
 from boxless.core.records import Bools, Detections
-from boxless.kernels.boxes import iou
+from boxless.kernels.boxes import iou, nms
 
 
-def select_pseudo_labels(found: Detections, tags: Bools, params: PseudoParams) -> Detections:
-    """`found` has been through NMS already."""
-    return found[tags[found.labels] & (found.scores > params.gamma)]
+def select_pseudo_labels(
+    found: Detections, tags: Bools, seeds: Detections, params: PseudoParams
+) -> Detections:
+    """`found` has been through NMS already. Without seeds this is the paper's rule."""
+    found = found[tags[found.labels]]
+    confident = found[found.scores > params.gamma]
+    if not len(seeds) or not len(found):
+        return confident
+    labels = Detections.join([_confirmed(seeds, found, params.confirm), confident])
+    in_order = -np.arange(len(labels), dtype=np.float32)
+    return labels[nms(labels.boxes, in_order, max_iou=0.4, labels=labels.labels, max_cover=0.7)]
+
+
+def _confirmed(seeds: Detections, found: Detections, least_score: float) -> Detections:
+    """The seeds that the detector finds again, best first, each moved halfway to its detection.
+
+    Masks know edges, and tell neighbours apart, better than a detector that learnt from them.
+    """
+    support = (iou(seeds.boxes, found.boxes) > 0.5) * (seeds.labels[:, None] == found.labels) * found.scores
+    moved = Detections((seeds.boxes + found.boxes[support.argmax(1)]) / 2, support.max(1), seeds.labels)
+    moved = moved[moved.scores > least_score]
+    return moved[np.argsort(-moved.scores, kind="stable")]
 
 
 def with_anchors(labels: Detections, anchors: Detections) -> Detections:

@@ -10,14 +10,24 @@ from boxless.models.miners import FOREGROUND_IOU
 from boxless.training.bags import Bag
 
 # Near misses teach where an object ends. Boxes just under the threshold are too unsure to teach anything.
-IOU_BANDS, BAND_WEIGHTS = (0.1, 0.4, FOREGROUND_IOU), np.array([0.3, 2, 1e-9, 6])
+IOU_BANDS, BAND_WEIGHTS = (0.1, 0.4, FOREGROUND_IOU), np.array([0.3, 2, 1e-9, 3])
+COPIES, SPREAD = 12, 0.2  # shaken copies of each label, which reach objects that no proposal fits
+LEAST_SIDE = 0.3  # cells
 
 
 def draw_proposals(bag: Bag, count: int, rng: np.random.Generator) -> Bag:
     if not len(bag.labels):
         return replace(bag, proposals=bag.proposals[rng.integers(len(bag.proposals), size=count)])
-    weights = BAND_WEIGHTS[np.digitize(iou(bag.proposals, bag.labels.boxes).max(1), IOU_BANDS)]
-    return replace(bag, proposals=bag.proposals[rng.choice(len(weights), count, p=weights / weights.sum())])
+    boxes = np.concatenate([bag.proposals, _shaken(bag, rng)])
+    weights = BAND_WEIGHTS[np.digitize(iou(boxes, bag.labels.boxes).max(1), IOU_BANDS)]
+    return replace(bag, proposals=boxes[rng.choice(len(weights), count, p=weights / weights.sum())])
+
+
+def _shaken(bag: Bag, rng: np.random.Generator) -> Floats:
+    boxes = bag.labels.boxes.repeat(COPIES, axis=0)
+    moves = rng.standard_normal(boxes.shape, np.float32) * SPREAD * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    boxes = (boxes + moves).clip(0, np.float32(bag.size * 2))
+    return np.asarray(boxes[(boxes[:, 2:] - boxes[:, :2] > LEAST_SIDE).all(1)])
 
 
 def match_labels(bag: Bag) -> tuple[Ints, Floats]:

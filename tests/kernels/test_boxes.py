@@ -3,7 +3,8 @@ import pytest
 import torch
 from torchvision import ops
 
-from boxless.kernels.boxes import iou, nms
+from boxless.core.records import Detections
+from boxless.kernels.boxes import iou, nms, voted_boxes
 
 
 def random_boxes(rng, count, field=60):
@@ -45,3 +46,10 @@ def test_cover_drops_a_nested_box_that_iou_keeps(scores):
 
 def test_nms_of_nothing():
     assert nms(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), 0.5).tolist() == []
+
+
+def test_voting_by_hand():
+    boxes = np.float32([[0, 0, 10, 10], [0, 0, 14, 10], [0, 0, 12, 10], [8, 0, 18, 10]])
+    found = Detections(boxes, np.float32([0.75, 0.25, 0.5, 0.5]), np.array([0, 0, 1, 0]))
+    assert voted_boxes(found[:1], found, 0.5).tolist() == [[0, 0, 11, 10]]
+    assert voted_boxes(found[:1], found, 1).tolist() == [[0, 0, 10, 10]]

@@ -101,12 +101,22 @@ def test_pseudo_labels_are_tagged_and_above_gamma():
     found = Detections(
         np.arange(12, dtype=np.float32).reshape(3, 4), np.float32([0.9, 0.9, 0.5]), np.array([0, 1, 0])
     )
-    assert boxes(select_pseudo_labels(found, np.array([True, False]), PseudoParams(gamma=0.5))) == [
-        [0, 1, 2, 3]
-    ]
+    assert boxes(
+        select_pseudo_labels(found, np.array([True, False]), Detections.empty(), PseudoParams(gamma=0.5))
+    ) == [[0, 1, 2, 3]]
 
 
 def test_anchor_boxes_replace_the_labels_under_them():
     labels = Detections(np.float32([[0, 0, 9, 9], [20, 0, 29, 9]]), np.ones(2, np.float32), np.array([0, 0]))
     anchors = Detections(np.float32([[0, 0, 12, 12], [5, 5, 5, 5]]), np.ones(2, np.float32), np.array([0, 0]))
     assert boxes(with_anchors(labels, anchors)) == [[0, 0, 12, 12], [20, 0, 29, 9]]
+
+
+def test_confirmed_seeds_stay_and_the_rest_go():
+    def ships(boxes, scores):
+        return Detections(np.float32(boxes), np.float32(scores), np.zeros(len(scores), np.int64))
+
+    seeds = ships([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]], [1, 1, 1])
+    found = ships([[0, 0, 12, 10], [20, 0, 30, 10], [60, 0, 70, 10], [0, 0, 25, 12]], [0.4, 0.2, 0.9, 0.8])
+    labels = select_pseudo_labels(found, np.array([True]), seeds, PseudoParams())
+    assert boxes(labels) == [[0, 0, 11, 10], [60, 0, 70, 10]]

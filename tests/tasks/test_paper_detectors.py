@@ -15,7 +15,7 @@ from boxless.flows.presets import load_preset
 from boxless.inference.detector import ImageDetector
 from boxless.models.device import Compute
 from boxless.tasks import predict
-from boxless.tasks.detectors import read_boxes
+from boxless.tasks.boxes import read_boxes
 from boxless.tasks.in_process import run_in_process
 from boxless.tasks.project import Project
 

@@ -13,6 +13,7 @@ from boxless.core.params.schedule import Schedule
 from boxless.core.params.seeds import HeatmapParams, PseudoParams, SeedParams
 
 START = "start"  # the predecessor of the first stage: the heatmap's weights and its seeds
+LATER = Schedule(epochs=4, min_steps=300, lr=1.5e-3)
 Side = Annotated[int, Field(ge=32, le=2000)]
 
 
@@ -21,7 +22,7 @@ class FeatureParams(Section):
     """Enlargement of the image for a frozen backbone alone."""
     window: int = Field(448, ge=32, le=2048)
     """The largest square that a frozen backbone sees at once, after `zoom`."""
-    components: int | None = Field(96, ge=1)
+    components: int | None = Field(192, ge=1)
     """The heads see this many principal components of frozen features; `null` keeps all channels."""
 
 
@@ -32,6 +33,10 @@ class ModelParams(Section):
     """What the heads take as objects: the seeds and pseudo-labels, or boxes mined in every step."""
     refinements: int = Field(1, ge=0, le=8)
     """The number of refinement heads. With 0 the MIL branch detects alone."""
+    neck: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1, 2)
+    """The dilation of each 3 x 3 convolution that trains between the backbone and the pooling."""
+    neck_width: int = Field(64, ge=1)
+    """The channels of those convolutions."""
     pooling: Literal["average", "max"] = "average"
     """`average` also pools a ring round the box; `max` is Fast R-CNN's RoI pooling."""
     bins: int = Field(3, ge=1, le=14)
@@ -40,9 +45,9 @@ class ModelParams(Section):
     """The two layers before the heads: new ones, or a VGG backbone's pretrained fc6 and fc7."""
     hidden: int = Field(256, ge=1)
     """The width of an `mlp` trunk."""
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(0, ge=0, lt=1)
     """The share dropped in training: of the map before an `mlp` trunk, or after fc6 and fc7."""
-    samples: int = Field(96, ge=1)
+    samples: int = Field(144, ge=1)
     """Proposals drawn from each image in a step by the `seeds` miner. The others take all."""
     sizes: tuple[Side, ...] = ()
     """Shorter sides, drawn by `weak`, at which a tuned backbone trains. Empty keeps the image's."""
@@ -57,23 +62,27 @@ class ModelParams(Section):
 class StageParams(Section):
     after: str
     """The stage whose weights and pseudo-labels this one starts from; `start` for the first."""
-    schedule: Schedule = Schedule(min_steps=600)
+    schedule: Schedule = Schedule(min_steps=400)
     weak: bool = True
     """Flips, and `model.sizes` where the backbone is tuned."""
     strong: bool = True
     """Quarter turns, and mosaics and colour jitter where the backbone is tuned."""
+    mosaics: bool = False
+    """With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images."""
 
 
 class PredictParams(Section):
     nms: Share = 0.3
     """A box that overlaps a better one of its class by more than this IoU is dropped."""
+    vote: Share = 0.5
+    """A kept box moves to the mean, by score, of those that overlap it by more than this IoU. 1 is off."""
     max_boxes: int = Field(100, ge=1)
     """The most detections for each area of `features.window` squared."""
     least_score: Share = 0.005
     """Boxes that score less are dropped."""
     tag_power: float = Field(0.5, ge=0)
     """Scores are multiplied by the image's tag probability to this power."""
-    flip: bool = False
+    flip: bool = True
     """Average the scores with those on the mirrored image."""
     sizes: tuple[Side, ...] = ()
     """Shorter sides over which a tuned backbone's scores are averaged. Empty keeps the image's."""
@@ -100,8 +109,8 @@ class DetectParams(Section):
     stages: dict[str, StageParams] = Field(
         default={
             "1": StageParams(after=START),
-            "2": StageParams(after="1"),
-            "3": StageParams(after="2"),
+            "2": StageParams(after="1", mosaics=True, schedule=LATER),
+            "3": StageParams(after="2", mosaics=True, schedule=LATER),
         }
     )
     """The PLMS stages under quoted names, in order."""
@@ -142,6 +151,8 @@ class DetectParams(Section):
             "model.trunk `vgg` reads all channels: set features.components to null": (
                 vgg and not tuned and self.features.components is not None
             ),
+            "model.trunk `vgg` reads the backbone's own channels: set model.neck to []": vgg
+            and bool(model.neck),
             "model.sizes and predict.sizes need a tuned backbone: set them to [], and size cached "
             "features with features.zoom": not tuned and bool(model.sizes or self.predict.sizes),
         }

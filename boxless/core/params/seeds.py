@@ -43,3 +43,5 @@ class SeedParams(Section):
 class PseudoParams(Section):
     gamma: Share = 0.7
     """Detections that score higher become pseudo-labels."""
+    confirm: Share = 0.3
+    """A seed stays a label if a detection that scores higher lies on it. At 1 none does."""

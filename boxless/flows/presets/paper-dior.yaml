@@ -6,6 +6,7 @@ model:
   mil: wsddn
   miner: oicr
   refinements: 3
+  neck: []
   pooling: max
   bins: 7
   trunk: vgg
@@ -35,4 +36,4 @@ stages:
   "3":
     after: "2"
     schedule: *later
-predict: {nms: 0.3, least_score: 0.00001, tag_power: 0, flip: true, sizes: [576, 688, 864, 1200]}
+predict: {nms: 0.3, vote: 1, least_score: 0.00001, tag_power: 0, flip: true, sizes: [576, 688, 864, 1200]}
