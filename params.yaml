@@ -123,13 +123,13 @@ model:
   # The number of refinement heads. With 0 the MIL branch detects alone.
   refinements: 1
   # The dilation of each 3 x 3 convolution that trains between the backbone and the pooling.
-  neck: [1, 2]
+  neck: [1, 2, 4]
   # The channels of those convolutions.
   neck_width: 64
   # `average` also pools a ring round the box; `max` is Fast R-CNN's RoI pooling.
   pooling: "average"
   # A box is pooled into this many bins a side.
-  bins: 3
+  bins: 4
   # The two layers before the heads: new ones, or a VGG backbone's pretrained fc6 and fc7.
   trunk: "mlp"
   # The width of an `mlp` trunk.
@@ -137,7 +137,7 @@ model:
   # The share dropped in training: of the map before an `mlp` trunk, or after fc6 and fc7.
   dropout: 0.0
   # Proposals drawn from each image in a step by the `seeds` miner. The others take all.
-  samples: 144
+  samples: 128
   # Shorter sides, drawn by `weak`, at which a tuned backbone trains. Empty keeps the image's.
   sizes: []
   # A proposal that overlaps every mined box less than this is not taken as background.

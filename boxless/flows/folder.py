@@ -42,6 +42,8 @@ SCRIPT = """\
 [ -z "${ask_only}" ] || exit {declined}
 python={python}
 [ -x "$python" ] || python=python3
+# glibc would otherwise hand each large tensor back to the system, and fault it in again.
+export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 exec "$python" -P -m boxless.tasks "$@"
 """
 

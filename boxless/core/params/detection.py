@@ -33,13 +33,13 @@ class ModelParams(Section):
     """What the heads take as objects: the seeds and pseudo-labels, or boxes mined in every step."""
     refinements: int = Field(1, ge=0, le=8)
     """The number of refinement heads. With 0 the MIL branch detects alone."""
-    neck: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1, 2)
+    neck: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1, 2, 4)
     """The dilation of each 3 x 3 convolution that trains between the backbone and the pooling."""
     neck_width: int = Field(64, ge=1)
     """The channels of those convolutions."""
     pooling: Literal["average", "max"] = "average"
     """`average` also pools a ring round the box; `max` is Fast R-CNN's RoI pooling."""
-    bins: int = Field(3, ge=1, le=14)
+    bins: int = Field(4, ge=1, le=14)
     """A box is pooled into this many bins a side."""
     trunk: Literal["mlp", "vgg"] = "mlp"
     """The two layers before the heads: new ones, or a VGG backbone's pretrained fc6 and fc7."""
@@ -47,7 +47,7 @@ class ModelParams(Section):
     """The width of an `mlp` trunk."""
     dropout: float = Field(0, ge=0, lt=1)
     """The share dropped in training: of the map before an `mlp` trunk, or after fc6 and fc7."""
-    samples: int = Field(144, ge=1)
+    samples: int = Field(128, ge=1)
     """Proposals drawn from each image in a step by the `seeds` miner. The others take all."""
     sizes: tuple[Side, ...] = ()
     """Shorter sides, drawn by `weak`, at which a tuned backbone trains. Empty keeps the image's."""

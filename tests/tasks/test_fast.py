@@ -1,0 +1,71 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from boxless.core.params.load import read_params
+from boxless.core.records import Detections
+from boxless.data.tables import DETECTIONS, read_table
+from boxless.tasks import mosaics
+from boxless.tasks.boxes import read_boxes
+from boxless.tasks.features import read_features
+from boxless.tasks.in_process import run_in_process
+from boxless.tasks.project import Project
+from boxless.training.bags import Bag
+from tests.projects import tiny_params
+
+
+def test_annotated_boxes_change_no_weight(tiny_project, tiny_data, tmp_path):
+    run_in_process(tmp_path, tiny_params(tiny_data, "data.boxes=null"))
+    for name in ("model.safetensors", "model.json"):
+        assert (tmp_path / "model" / name).read_bytes() == (tiny_project / "model" / name).read_bytes()
+    without, scored = (json.loads((root / "metrics.json").read_text()) for root in (tmp_path, tiny_project))
+    assert "map_voc07" in scored and "map_voc07" not in without
+    assert (without["split"], without["tag_map"]) == ("val", scored["tag_map"])
+
+
+def test_given_boxes_stay_among_the_labels_of_every_stage(tiny_project, tiny_data, tmp_path):
+    project = Project(tiny_project, read_params(tiny_project / "params.yaml"))
+    image = next(each.name for each in project.split("train") if project.tag_names[each.name])
+    label = project.tag_names[image][0]
+    (tmp_path / "few.csv").write_text(f"image,label,x1,y1,x2,y2\n{image},{label},11,12,53,54\n")
+    run_in_process(tmp_path, tiny_params(tiny_data, f"data.anchors={tmp_path / 'few.csv'}"), until="pseudo@1")
+    given = {"image": image, "label": label, "score": 1, "x1": 11, "y1": 12, "x2": 53, "y2": 54}
+    for stage in ("start", "1"):
+        assert given in read_table(tmp_path / "artifacts" / stage / "labels.parquet", DETECTIONS).to_pylist()
+
+
+def test_enlarged_images_give_boxes_in_the_files_own_pixels(tiny_data, tmp_path):
+    params = tiny_params(tiny_data, "scale=2", "features.window=192", "stages=1", "proposals.max_count=200")
+    run_in_process(tmp_path, params, until="predict@1")
+    project = Project(tmp_path, params)
+    assert read_features(project, project.images[0]).shape[:2] == (22, 22)  # 160 x 2 x 1.12 / 16
+    for stage, name in (("start", "labels.parquet"), ("1", "detections.parquet")):
+        assert 140 < Detections.join(list(read_boxes(project, stage, name).values())).boxes.max() <= 160
+
+
+def test_a_cached_mosaic_keeps_boxes_on_their_paint(tiny_project, tmp_path, monkeypatch):
+    def painted(path, radiometry):
+        pixels = np.zeros((160, 160, 3), np.uint8)
+        pixels[16:48, 80:144] = 255
+        return pixels
+
+    monkeypatch.setattr(mosaics, "read_image", painted)
+    monkeypatch.setattr(
+        mosaics, "frozen_features", lambda _, pixels, *__: torch.from_numpy(pixels[::4, ::4].copy())
+    )
+    params = read_params(tiny_project / "params.yaml")
+    (tmp_path / "artifacts").symlink_to(tiny_project / "artifacts")
+    paint = Detections(np.float32([[5, 1, 9, 3]]), np.ones(1, np.float32), np.zeros(1, np.int64))
+    part = Bag("a", torch.zeros(10, 10, 3), paint.boxes, np.array([True, False]), paint)
+    found = mosaics.cached_mosaics(Project(tmp_path, params), "2")
+    assert len({turns for mosaic in found for turns in mosaic.turns}) > 1
+    for mosaic in found:
+        bag = mosaic.bag([part, part, part, replace(part, tags=np.array([False, True]))])
+        expected = np.zeros((40, 40), bool)
+        for x1, y1, x2, y2 in bag.labels.boxes.round().astype(int):
+            expected[y1:y2, x1:x2] = True
+        assert ((bag.inputs[..., 0] > 60).numpy() == expected).all()
+        assert bag.tags.all() and bag.proposals == pytest.approx(bag.labels.boxes)
