@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from boxless.models.miners import FOREGROUND_IOU, Targets
 from boxless.models.overlap import iou
@@ -22,13 +21,14 @@ def oicr_loss(log_probs: Tensor, targets: Targets) -> Tensor:
     return _weighted_entropy(log_probs, targets.labels, targets.weights * ~targets.ignored)
 
 
-def pcl_loss(log_probs: Tensor, targets: Targets, seed_count: int) -> Tensor:
+def pcl_loss(log_probs: Tensor, targets: Targets) -> Tensor:
     """As Eq. 2, but every member of a seed's cluster takes the cluster's mean probability: [T]."""
     own = log_probs.gather(2, targets.labels[..., None])[..., 0]
     foreground = targets.labels < log_probs.shape[2] - 1
-    members = functional.one_hot(targets.nearest, seed_count) * foreground[..., None]  # [T, R, S]
-    means = (members * own.exp()[..., None]).sum(dim=1) / members.sum(dim=1).clamp(min=1)
-    pooled = means.clamp(min=EDGE).log().gather(1, targets.nearest)
+    empty = own.new_zeros(len(own), targets.seed_count)
+    sums = empty.scatter_add(1, targets.nearest, own.exp() * foreground)
+    counts = empty.scatter_add(1, targets.nearest, foreground.float())
+    pooled = (sums / counts.clamp(min=1)).clamp(min=EDGE).log().gather(1, targets.nearest)
     return -(targets.weights * ~targets.ignored * torch.where(foreground, pooled, own)).mean(dim=1)
 
 

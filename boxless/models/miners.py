@@ -31,6 +31,7 @@ class Targets:
     weights: Tensor  # [T, R], Eq. 2's w
     nearest: Tensor  # [T, R], the best-overlapping seed
     ignored: Tensor  # [T, R], too far from every seed to count as background
+    seed_count: int
 
 
 def mine_oicr(boxes: Tensor, scores: Tensor, tagged: Tensor) -> Seeds:
@@ -73,7 +74,14 @@ def assign(boxes: Tensor, seeds: Seeds, background: int, ignore_iou: float) -> T
     """Each proposal takes its nearest seed's score as weight, and its class from an IoU of 0.5."""
     overlap, nearest = iou(boxes[:, None], seeds.boxes[:, None]).max(dim=2)
     labels = torch.where(overlap >= FOREGROUND_IOU, seeds.labels[nearest], background)
-    return Targets(labels, seeds.scores.gather(1, nearest), nearest, overlap < ignore_iou)
+    return Targets(labels, seeds.scores.gather(1, nearest), nearest, overlap < ignore_iou, len(seeds.labels))
+
+
+def all_background(scores: Tensor) -> Targets:
+    """For an image with no tag. Its best score stands in for a seed's: at 1 it would drown the others."""
+    weights = scores.amax(dim=(1, 2))[:, None].expand(scores.shape[:2])
+    zeros = torch.zeros_like(weights, dtype=torch.int64)
+    return Targets(zeros + scores.shape[2], weights, zeros, zeros.bool(), 1)
 
 
 MINERS = {"oicr": mine_oicr, "pcl": mine_pcl}

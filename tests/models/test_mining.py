@@ -7,7 +7,7 @@ import torch
 from torchvision import ops
 
 from boxless.models import losses, overlap
-from boxless.models.miners import assign, mine_oicr, mine_pcl
+from boxless.models.miners import all_background, assign, mine_oicr, mine_pcl
 
 # The second box overlaps the first by 0.8, the third by 0.25, and the fourth not at all.
 BOXES = torch.tensor([[0, 0, 10, 10], [0, 0, 10, 8], [6, 0, 16, 10], [50, 50, 60, 60.0]])
@@ -49,7 +49,7 @@ def test_oicr_loss(ignore_iou, far_term):
 def test_pcl_loss_takes_the_log_of_a_clusters_mean():
     targets = assign(BOXES, mine_oicr(BOXES, SCORES, BOTH), 2, ignore_iou=0)
     expected = -(0.5 * 2 * log(0.6) + 0.5 * log(0.5) + 0.3 * log(0.7)) / 4
-    assert losses.pcl_loss(PROBS.log(), targets, 2).tolist() == pytest.approx([expected])
+    assert losses.pcl_loss(PROBS.log(), targets).tolist() == pytest.approx([expected])
 
 
 def test_pcl_finds_two_ships_by_their_best_connected_boxes_where_oicr_finds_one():
@@ -75,3 +75,9 @@ def test_pseudo_label_loss_skips_low_overlaps_and_sums_over_heads():
     near, far = 0.9 * (log(0.8) + log(0.4)), 0.75 * log(0.7)
     loss = losses.pseudo_label_loss(PROBS.log().expand(2, 4, 3), labels, confidences, weights)
     assert loss.item() == pytest.approx(-(0.5 * near + 0.2 * far) / 4 - (near + far) / 4)
+
+
+@pytest.mark.parametrize("loss", [losses.oicr_loss, losses.pcl_loss])
+def test_an_empty_image_is_background_at_the_weight_of_its_best_score(loss):
+    expected = -0.5 * (log(0.1) + 2 * log(0.5) + log(0.2)) / 4
+    assert loss(PROBS.log(), all_background(SCORES)).tolist() == pytest.approx([expected])
