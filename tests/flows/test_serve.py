@@ -43,7 +43,7 @@ def test_a_stage_started_in_the_browser_runs_on_a_worker_with_its_overrides(scen
         run = ended(cluster, "boxless-stage")
         assert run["state_type"] == "COMPLETED", cluster.logs(run)
         page.goto(f"{cluster.origin}/v2/runs/flow-run/{run['id']}")
-        for line in ("params.yaml: seed=7", "train: sent to pool gpu", "train: done in"):
+        for line in ("params.yaml: seed=7", "train: sent to pool gpu", "train: 4 steps", "train: done in"):
             expect(page.get_by_text(line).first).to_be_visible(timeout=60_000)
         page.screenshot(path=tmp_path / "run.png")
     assert read_params(root / "params.yaml").seed == 7
@@ -63,6 +63,7 @@ def test_a_schedule_outlives_a_restart_and_fires_behind_a_password(scene_project
         server.finish(130)
         server.assert_nothing_is_left()
         cluster.serve()
+        assert [schedule["active"] for schedule in cluster.api(path)] == [True]
         run = ended(cluster, "boxless-stage")
         assert (run["state_type"], run["auto_scheduled"]) == ("COMPLETED", True), cluster.logs(run)
     assert read_params(root / "params.yaml").seed == 3

@@ -86,7 +86,13 @@ def test_classifier_steps_read_and_write_only_what_they_declare(tmp_path, monkey
 
 @pytest.mark.slow
 def test_steps_of_the_papers_method_read_only_what_they_declare(tiny_data, tmp_path, monkeypatch):
-    method = ["model.mil=wsddn", "model.miner=oicr", "ipr.enabled=true", "pbcl.enabled=true", "backbone.tuned_blocks=1"]
+    method = [
+        "model.mil=wsddn",
+        "model.miner=oicr",
+        "ipr.enabled=true",
+        "pbcl.enabled=true",
+        "backbone.tuned_blocks=1",
+    ]
     params = tiny_params(tiny_data, *method, "stages=2", "stages.*.schedule.steps=2")
     run_in_process(tmp_path / "whole", params)
     check_declarations(tmp_path / "whole", params, tmp_path, monkeypatch)

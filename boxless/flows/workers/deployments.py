@@ -38,6 +38,8 @@ def serve_deployments(name: str) -> None:
             for key, field in overrides["properties"].items()
             if params.task == "detect" or key not in DETECTOR_ONLY
         }
+        # Prefect overwrites every field that counts as set, and these are the user's to set in the UI.
+        deployment.model_fields_set.difference_update({"schedules", "paused", "parameters", "tags"})
         runner.add_deployment(deployment)
     url = os.environ["PREFECT_API_URL"]
     say(f"Deployments:    {pipeline.name}/{name} and {stage.name}/{name}")

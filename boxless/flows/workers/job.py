@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.logging.handlers import APILogHandler
 from prefect.states import Completed, Failed, State
 
 from boxless.core.errors import BoxlessError
@@ -46,6 +47,8 @@ def work(step: str, job: str, url: str, options: dict[str, str], shard: str | No
     except BoxlessError as error:
         names = {Interrupted: Interrupted.__name__, BoxlessError: REFUSED}
         return Failed(name=names.get(type(error), "Failed"), message=str(error))
+    finally:
+        APILogHandler().flush()  # the run stops reading our log once it sees the state
     return Completed()
 
 
