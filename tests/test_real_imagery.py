@@ -6,7 +6,7 @@ import sys
 import pytest
 
 CLASSES = {"airplane", "baseball_diamond", "ship"}
-FLOOR = 60
+FLOOR = 75
 
 
 def boxless(*arguments):

@@ -13,7 +13,7 @@ from boxless.models.detector import Detector
 from boxless.models.device import Compute
 from boxless.models.frozen import frozen_features
 
-BLOCK = 2048  # enlarged pixels
+BLOCKS = (2048, 4096)  # enlarged pixels: the usual side, and the most for images like the training ones
 FROZEN = "frozen."  # the prefix of a frozen backbone's weights in a model folder
 
 
@@ -23,9 +23,10 @@ class ImageDetector:
             raise TypeError("this model is not a detector")
         self.params, self.compute = card.params, compute
         # A model that resizes its input must get windows of the size that it trained on.
-        self.block = max(
-            card.largest_side, 0 if self.params.predict.sizes else round(BLOCK / self.params.scale)
-        )
+        self.block = card.largest_side
+        if not self.params.predict.sizes:
+            least, most = (round(side / self.params.scale) for side in BLOCKS)
+            self.block = min(max(self.block, least), most)
         self.frozen = None
         if not self.params.backbone.tuned_blocks:
             self.frozen = Backbone(self.params.backbone, pretrained=False)

@@ -10,7 +10,15 @@ from torch import Tensor
 
 from boxless.core.records import Detections, Floats
 from boxless.kernels.boxes import nms, voted_boxes
-from boxless.kernels.geometry import Size, box_factors, flip_boxes, input_size, resize_pixels
+from boxless.kernels.geometry import (
+    Size,
+    box_areas,
+    box_factors,
+    clip_boxes,
+    flip_boxes,
+    input_size,
+    resize_pixels,
+)
 from boxless.models.detector import BoxOutputs, Detector, Maps
 from boxless.models.device import Compute
 from boxless.models.heads import edge_scales
@@ -40,8 +48,8 @@ def predict(
         proposals = rebuilt if len(rebuilt) else np.array([[0, 0, *size]], np.float32)
     boxes, scores, tag_scores = score_proposals(detector, inputs, proposals, size, compute)
     rows, labels = np.nonzero(scores >= params.predict.least_score)
-    found = Detections(boxes[rows].clip(0, np.float32(size * 2)), scores[rows, labels], labels)
-    found = found[(found.boxes[:, 2:] > found.boxes[:, :2]).all(1)]
+    found = Detections(clip_boxes(boxes[rows], size), scores[rows, labels], labels)
+    found = found[box_areas(found.boxes) > 0]
     windows = math.prod(size) * (params.features.zoom / params.features.window) ** 2
     limit = round(params.predict.max_boxes * max(1, windows))
     kept = found[nms(found.boxes, found.scores, params.predict.nms, found.labels, limit=limit)]

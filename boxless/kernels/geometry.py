@@ -45,3 +45,12 @@ def resize_pixels(pixels: Pixels, size: Size) -> Pixels:
     shrinks = size[0] < pixels.shape[1] and size[1] < pixels.shape[0]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
+
+
+def clip_boxes(boxes: Floats, size: Size) -> Floats:
+    return boxes.clip(0, np.array(size * 2, np.float32))
+
+
+def box_areas(boxes: Floats) -> Floats:
+    """Zero where edges meet or cross."""
+    return np.asarray((boxes[:, 2:] - boxes[:, :2]).clip(min=0).prod(1))

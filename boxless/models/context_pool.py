@@ -6,11 +6,13 @@ from torch.nn import functional
 
 LEAST_SURROUND = 0.8  # cells
 LEAST_AREA = 0.05  # a thinner bin, as at the map's edge, fades to zero
+FLOAT32_CELLS = 200 * 200  # sums over more lose a small box in their rounding
 
 
 def summed_area(features: Tensor) -> Tensor:
     """[h, w, D] -> [h + 2, w + 2, D]: entry (y, x) sums all above and left; the last row and column pad."""
-    return functional.pad(features.float().cumsum(0).cumsum(1), (0, 0, 1, 1, 1, 1))
+    precise = torch.float64 if features.shape[0] * features.shape[1] > FLOAT32_CELLS else torch.float32
+    return functional.pad(features.to(precise).cumsum(0).cumsum(1), (0, 0, 1, 1, 1, 1))
 
 
 def context_pool(table: Tensor, boxes: Tensor, bins: int, surround: float) -> Tensor:
@@ -24,12 +26,12 @@ def context_pool(table: Tensor, boxes: Tensor, bins: int, surround: float) -> Te
     (left, x_weights), (top, y_weights) = _neighbours(xs), _neighbours(ys)
     # Bilinear interpolation of the table is the exact integral of a map that is constant in each cell.
     entries = top[:, :, None, :, None] * columns + left[:, None, :, None, :]
-    weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
+    weights = y_weights[:, :, None, :, None].to(table.dtype) * x_weights[:, None, :, None, :]
     corners = functional.embedding_bag(
         entries.reshape(-1, 4), table.flatten(0, 1), per_sample_weights=weights.reshape(-1, 4), mode="sum"
     ).view(len(boxes), bins + 3, bins + 3, channels)
     areas = ys.diff()[:, :, None] * xs.diff()[:, None, :]
-    return corners.diff(dim=1).diff(dim=2) / areas.clamp(min=LEAST_AREA)[..., None]
+    return corners.diff(dim=1).diff(dim=2).float() / areas.clamp(min=LEAST_AREA)[..., None]
 
 
 def _bin_edges(ends: Tensor, bins: int, surround: float) -> Tensor:

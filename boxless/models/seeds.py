@@ -10,6 +10,7 @@ from torch import Tensor
 from boxless.core.params.seeds import SeedParams
 from boxless.core.records import Bools, Detections, Floats, Ints
 from boxless.kernels.boxes import iou, nms
+from boxless.kernels.geometry import box_areas
 from boxless.models.heatmap import box_scores, relative_heat
 from boxless.models.masks import Masks
 from boxless.models.shape_prior import ShapePrior
@@ -122,7 +123,7 @@ def _margin(images: list[Candidates], default: float) -> float:
 
 def _sizes(boxes: Floats) -> Floats:
     """[N, 1] the side of a square of the same area."""
-    return np.asarray(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1, keepdims=True)))
+    return np.sqrt(box_areas(boxes))[:, None]
 
 
 def _grown(boxes: Floats, margin: float) -> Floats:

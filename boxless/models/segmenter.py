@@ -1,16 +1,19 @@
 """Object masks from SAM 2, prompted with single points."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
 
 from boxless.core.errors import BoxlessError
 from boxless.core.records import Floats, Pixels
+from boxless.models.backbones import IMAGENET
 from boxless.models.device import Compute
 
 SIDE = 512  # a quarter of the pixels that SAM was trained on, and enough for aerial objects
 MASK_SIDE = SIDE // 4
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN, DEVIATION = (np.array(IMAGENET[name], np.float32) for name in ("mean", "std"))
 
 
 class Segmenter:
@@ -21,7 +24,7 @@ class Segmenter:
         logging.set_verbosity_error()  # the checkpoints also hold video parts, which go unused
         logging.disable_progress_bar()
         try:
-            config = Sam2Config.from_pretrained(name)
+            config: Any = Sam2Config.from_pretrained(name)
             config.prompt_encoder_config.image_size = SIDE
             config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
             model = Sam2Model.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)
@@ -40,7 +43,7 @@ class Segmenter:
         Returns logits [3P, MASK_SIDE, MASK_SIDE] over the whole of `pixels`, and predicted IoUs [3P].
         """
         square = cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
-        normalised = (square / np.float32(255) - np.float32(MEAN)) / np.float32(DEVIATION)
+        normalised = (square / np.float32(255) - MEAN) / DEVIATION
         image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
         prompts = torch.from_numpy(points * SIDE).to(self.compute.device)[None, :, None]
         with self.compute.autocast():

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from boxless.core.errors import BoxlessError
+from boxless.core.files import file_digest
 from boxless.core.params.backbone import BackboneParams
 
 FILE_NAME = "model.safetensors"
@@ -30,3 +31,8 @@ def weights_file(params: BackboneParams) -> Path | None:
             f"Check the name and the network, or put its {FILE_NAME} from huggingface.co/timm "
             "in a folder and set backbone.weights to that folder"
         ) from error
+
+
+def folder_digest(name: str) -> list[str]:
+    """What tells one content of a weights folder from the next. Nothing for a name on the hub."""
+    return [file_digest(path) for path in sorted(Path(name).expanduser().glob("*.safetensors"))]

@@ -15,6 +15,7 @@ from boxless.data.rasters import read_image
 from boxless.models.backbones import Backbone
 from boxless.models.device import Compute
 from boxless.models.frozen import frozen_features
+from boxless.models.weights import folder_digest
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 
@@ -44,7 +45,14 @@ def features_key(project: Project[DetectParams]) -> object:
     """All that a map depends on besides its pixels."""
     params, compute = project.params, Compute.choose(project.params.runtime)
     window = (params.features.zoom, params.features.window)
-    return project.radiometry, params.scale, params.backbone, window, str(compute)
+    return (
+        project.radiometry,
+        params.scale,
+        params.backbone,
+        folder_digest(params.backbone.weights),
+        window,
+        str(compute),
+    )
 
 
 def frozen_backbone(params: DetectParams) -> Backbone:

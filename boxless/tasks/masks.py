@@ -13,6 +13,7 @@ from boxless.data.rasters import read_image
 from boxless.models.device import Compute
 from boxless.models.masks import Masks, find_masks
 from boxless.models.segmenter import Segmenter
+from boxless.models.weights import folder_digest
 from boxless.tasks.features import read_features
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
@@ -24,6 +25,7 @@ def masks_at(
     """`name` is the segmenter's. Each image's points are in cells."""
     params, compute = project.params, Compute.choose(project.params.runtime)
     segmenter = cache(lambda: Segmenter(name, compute))
+    model = (name, folder_digest(name), str(compute))
 
     def size(image: Image) -> tuple[int, int]:
         height, width, _ = read_features(project, image).shape
@@ -36,7 +38,7 @@ def masks_at(
         np.savez_compressed(path, shares=cover.data, cells=cover.indices, starts=cover.indptr, **fields)
 
     def key(image: Image) -> object:
-        return project.radiometry, params.scale, name, str(compute), size(image), points[image.name].tolist()
+        return project.radiometry, params.scale, model, size(image), points[image.name].tolist()
 
     for image, path in zip(images, per_image(project, "masks", images, key, segment, ".npz"), strict=True):
         with np.load(path) as saved:

@@ -4,26 +4,31 @@ New pixels in every step would cost a pass of the backbone each. So a stage turn
 images in fours once, and trains on the cached features of these mosaics beside those of the images.
 """
 
+import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 
 from boxless.core.params import DetectParams
 from boxless.data.rasters import read_image
 from boxless.inference.scoring import cells_per_pixel
-from boxless.kernels.geometry import scaled_size
 from boxless.models.device import Compute
 from boxless.models.frozen import frozen_features
 from boxless.tasks.features import features_key, frozen_backbone
+from boxless.tasks.guard import unchanged_images
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 from boxless.training import augment
 from boxless.training.bags import Bag, joined, orient
+
+RESTART = 32  # grouping starts afresh after one image in so many, which keeps a change from spreading
 
 
 @dataclass(frozen=True)
@@ -34,36 +39,55 @@ class Mosaic:
 
     def bag(self, parts: Sequence[Bag]) -> Bag:
         """The mosaic's bag, from those of its images."""
-        with np.load(self.path) as saved:
-            features, frames = torch.from_numpy(saved["features"]), saved["frames"]
-        turned = [orient(part, False, turns) for part, turns in zip(parts, self.turns, strict=True)]
-        return joined(turned, frames, features)
+        saved = load_file(self.path)  # mapped, so a window of a large mosaic reads only itself
+        outlines = [replace(part, inputs=part.inputs[..., :0]) for part in parts]  # only the boxes need turn
+        turned = [orient(part, False, turns) for part, turns in zip(outlines, self.turns, strict=True)]
+        return joined(turned, saved["frames"].numpy(), saved["features"])
 
 
 def cached_mosaics(project: Project[DetectParams], stage: str) -> list[Mosaic]:
     """They depend on neither `seed` nor the labels, so that changing those reuses the features."""
     params, compute = project.params, Compute.choose(project.params.runtime)
     backbone = cache(lambda: frozen_backbone(params).to(compute.device))
-    rng, images = np.random.default_rng(zlib.crc32(stage.encode())), project.split("train")
-    fours = rng.permutation(len(images))[: len(images) // 4 * 4].reshape(-1, 4)
-    mosaics = {
-        images[four[0]]: Mosaic(tuple(images[each] for each in four), tuple(rng.integers(4, size=4).tolist()))
-        for four in fours
-    }
+    mosaics = {mosaic.images[0]: mosaic for mosaic in plan_mosaics(project.split("train"), stage)}
+    network = features_key(project)
 
     def key(first: Image) -> object:
-        return features_key(project), [image.digest for image in mosaics[first].images], mosaics[first].turns
+        return network, [image.digest for image in mosaics[first].images], mosaics[first].turns
 
     def extract(first: Image, path: Path) -> None:
-        mosaic = mosaics[first]
+        mosaic, views = mosaics[first], []
         colours = np.random.default_rng([int(first.digest, 16), *mosaic.turns])
-        views = [augment.framed(read_image(image.path, project.radiometry)) for image in mosaic.images]
-        views = [
-            augment.jitter(augment.turn(*pair), colours) for pair in zip(views, mosaic.turns, strict=True)
-        ]
-        view = augment.mosaic(views, scaled_size(views[0].size, params.scale))
+        with unchanged_images(mosaic.images):
+            for image, turns in zip(mosaic.images, mosaic.turns, strict=True):
+                whole = augment.framed(read_image(image.path, project.radiometry, params.scale))
+                views.append(augment.jitter(augment.turn(whole, turns), colours))
+        view = augment.mosaic(views, views[0].size)
         features = frozen_features(backbone(), view.pixels, params.features, compute).cpu()
-        np.savez(path, features=features, frames=view.boxes["frames"] * cells_per_pixel(features, view.size))
+        frames = torch.from_numpy(view.boxes["frames"] * cells_per_pixel(features, view.size))
+        save_file({"features": features, "frames": frames}, path)
 
-    paths = per_image(project, "mosaics", list(mosaics), key, extract, ".npz")
+    paths = per_image(project, "mosaics", list(mosaics), key, extract, ".safetensors")
     return [replace(mosaic, path=path) for mosaic, path in zip(mosaics.values(), paths, strict=True)]
+
+
+def plan_mosaics(images: Sequence[Image], stage: str) -> Iterator[Mosaic]:
+    """Fours of about one size, so that each is halved. A new image changes only a few of them."""
+
+    def lot(image: Image) -> int:
+        return zlib.crc32(f"{image.digest} {stage}".encode())
+
+    def size_class(image: Image) -> tuple[int, int]:
+        return round(2 * math.log2(image.width)), round(2 * math.log2(image.height))
+
+    for (width, height), alike in groupby(
+        sorted(images, key=lambda each: (size_class(each), lot(each))), size_class
+    ):
+        four: list[Image] = []
+        for image in alike:
+            four.append(image)
+            if len(four) == 4:
+                step = 1 if width == height else 2  # an oblong image on its side would not fit its quarter
+                yield Mosaic(tuple(four), tuple(lot(each) // RESTART * step % 4 for each in four))
+            if len(four) == 4 or lot(image) % RESTART == 0:
+                four = []

@@ -14,6 +14,7 @@ from boxless.core.progress import say, track
 from boxless.core.records import Detections, Floats
 from boxless.data.tables import detections_table, write_table
 from boxless.inference.scoring import cells_per_pixel
+from boxless.kernels.geometry import clip_boxes
 from boxless.models.guide import Guide, guided
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.prompts import hot_points
@@ -34,7 +35,7 @@ def run(project: Project[DetectParams]) -> None:
         found = miner.from_masks(segmenter) if segmenter else miner.from_proposals()
         for image in miner.images:
             own = Detections.join(found[image.name])
-            boxes = (own.boxes / miner.to_cells(image)).clip(0, np.float32([image.width, image.height] * 2))
+            boxes = clip_boxes(own.boxes / miner.to_cells(image), (image.width, image.height))
             seeds[image.name] = with_anchors(replace(own, boxes=boxes), miner.anchors[image.name])
         counts = [len(own) for own in seeds.values()]
         say(f"seeds: {sum(counts)} on {np.count_nonzero(counts)} of {len(counts)} tagged images")

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from boxless.core.records import Floats, Pixels
-from boxless.kernels.geometry import box_factors, flip_boxes, resize_pixels, scaled_size, turn_boxes
+from boxless.kernels.geometry import box_factors, resize_pixels, scaled_size, turn_boxes
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,6 @@ class View:
 def framed(pixels: Pixels) -> View:
     """A view whose one box, in the set `frames`, shows where the whole image ends up."""
     return View(pixels, {"frames": np.array([[0, 0, *pixels.shape[1::-1]]], np.float32)})
-
-
-def flip(view: View) -> View:
-    return view.moved(view.pixels[:, ::-1], lambda boxes: flip_boxes(boxes, view.size))
 
 
 def turn(view: View, turns: int) -> View:

@@ -73,10 +73,10 @@ def random_view(
     views = [augment.framed(bag.inputs.contiguous().numpy()) for bag in bags]
     if stage.strong:
         views = [augment.jitter(view, rng) for view in views]
-    shorter = sizes[rng.integers(len(sizes)) if stage.weak else len(sizes) // 2] if sizes else None
+    shorter = sizes[int(rng.integers(len(sizes))) if stage.weak else len(sizes) // 2] if sizes else None
     size = input_size(views[0].size, shorter, stride)
     view = augment.mosaic(views, size) if len(views) > 1 else augment.resize(views[0], size)
-    return joined(bags, view.boxes["frames"] / stride, torch.from_numpy(view.pixels))
+    return joined(bags, view.boxes["frames"] / np.float32(stride), torch.from_numpy(view.pixels))
 
 
 def merge_equal_rois(bag: Bag) -> Bag:

@@ -5,6 +5,7 @@ import numpy as np
 from boxless.core.params.seeds import PseudoParams
 from boxless.core.records import Bools, Detections
 from boxless.kernels.boxes import iou, nms
+from boxless.kernels.geometry import box_areas
 
 
 def select_pseudo_labels(
@@ -13,11 +14,14 @@ def select_pseudo_labels(
     """`found` has been through NMS already. Without seeds this is the paper's rule."""
     found = found[tags[found.labels]]
     confident = found[found.scores > params.gamma]
-    if not len(seeds) or not len(found):
+    if not len(seeds):
         return confident
-    labels = Detections.join([_confirmed(seeds, found, params.confirm), confident])
+    labels = Detections.join([_confirmed(seeds, found, params.confirm), confident] if len(found) else [])
     in_order = -np.arange(len(labels), dtype=np.float32)
-    return labels[nms(labels.boxes, in_order, max_iou=0.4, labels=labels.labels, max_cover=0.7)]
+    labels = labels[nms(labels.boxes, in_order, max_iou=0.4, labels=labels.labels, max_cover=0.7)]
+    # A tag left with no label would have its objects taught as background, and a weak class would die out.
+    lost = (seeds[seeds.labels == label] for label in np.setdiff1d(seeds.labels, labels.labels))
+    return Detections.join([labels, *(own[own.scores == own.scores.max()] for own in lost)])
 
 
 def _confirmed(seeds: Detections, found: Detections, least_score: float) -> Detections:
@@ -33,6 +37,6 @@ def _confirmed(seeds: Detections, found: Detections, least_score: float) -> Dete
 
 def with_anchors(labels: Detections, anchors: Detections) -> Detections:
     """The user's own boxes take the place of the labels that they overlap. Points are left out."""
-    drawn = anchors[(anchors.boxes[:, 2:] > anchors.boxes[:, :2]).all(1)]
+    drawn = anchors[box_areas(anchors.boxes) > 0]
     replaced = (iou(labels.boxes, drawn.boxes) > 0.3) & (labels.labels[:, None] == drawn.labels)
     return Detections.join([drawn, labels[~replaced.any(1)]])

@@ -1,11 +1,13 @@
 """Draw the proposals that teach most about an image's seeds or pseudo-labels."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from boxless.core.records import Floats, Ints
+from boxless.core.records import Bools, Floats, Ints
 from boxless.kernels.boxes import iou
+from boxless.kernels.geometry import Size, box_areas, clip_boxes
 from boxless.models.miners import FOREGROUND_IOU
 from boxless.training.bags import Bag
 
@@ -13,6 +15,7 @@ from boxless.training.bags import Bag
 IOU_BANDS, BAND_WEIGHTS = (0.1, 0.4, FOREGROUND_IOU), np.array([0.3, 2, 1e-9, 3])
 COPIES, SPREAD = 12, 0.2  # shaken copies of each label, which reach objects that no proposal fits
 LEAST_SIDE = 0.3  # cells
+WINDOW_CELLS = 42
 
 
 def draw_proposals(bag: Bag, count: int, rng: np.random.Generator) -> Bag:
@@ -26,8 +29,44 @@ def draw_proposals(bag: Bag, count: int, rng: np.random.Generator) -> Bag:
 def _shaken(bag: Bag, rng: np.random.Generator) -> Floats:
     boxes = bag.labels.boxes.repeat(COPIES, axis=0)
     moves = rng.standard_normal(boxes.shape, np.float32) * SPREAD * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-    boxes = (boxes + moves).clip(0, np.float32(bag.size * 2))
+    boxes = clip_boxes(boxes + moves, bag.size)
     return np.asarray(boxes[(boxes[:, 2:] - boxes[:, :2] > LEAST_SIDE).all(1)])
+
+
+def window_count(size: Size) -> int:
+    """How many times a map of `size` is drawn in an epoch, so that large images count by their area."""
+    return max(1, round(math.prod(size) / math.prod(_window(size))))
+
+
+def draw_window(bag: Bag, rng: np.random.Generator) -> Bag:
+    """A tile's worth of a large map, in half of the draws about a label. A small map stays whole."""
+    size, window = np.array(bag.size), np.array(_window(bag.size))
+    if (window == size).all():
+        return bag
+    centre = rng.random(2) * size
+    if len(bag.labels) and rng.random() < 0.5:
+        box = bag.labels.boxes[rng.integers(len(bag.labels))]
+        centre = (box[:2] + box[2:]) / 2 + (rng.random(2) - 0.5) * window / 2
+    corner = (centre - window / 2).round().astype(int).clip(0, size - window)
+    shift, whole = np.tile(corner, 2).astype(np.float32), np.array([[0, 0, *window]], np.float32)
+
+    def cut(boxes: Floats) -> tuple[Floats, Bools]:
+        inside = clip_boxes(boxes - shift, _window(bag.size))
+        return inside, box_areas(inside) > box_areas(boxes) / 2
+
+    (proposals, usable), (boxes, seen) = cut(bag.proposals), cut(bag.labels.boxes)
+    labels = replace(bag.labels, boxes=boxes)[seen]
+    return Bag(
+        bag.image,
+        bag.inputs[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]],
+        np.concatenate([whole, proposals[usable]]),
+        np.isin(np.arange(len(bag.tags)), labels.labels),
+        labels,
+    )
+
+
+def _window(size: Size) -> Size:
+    return min(size[0], WINDOW_CELLS), min(size[1], WINDOW_CELLS)
 
 
 def match_labels(bag: Bag) -> tuple[Ints, Floats]:

@@ -43,3 +43,9 @@ def test_projection_of_flat_images_is_finite():
     projection = Projection(4, 3)
     projection.fit(torch.ones(50, 4))
     assert projection(torch.ones(2, 4)).isfinite().all()
+
+
+def test_a_small_box_far_into_a_huge_map_is_exact():
+    features = torch.rand(900, 900, 1, generator=torch.Generator().manual_seed(0)) + 1
+    pooled = context_pool(summed_area(features), torch.tensor([[897.0, 897, 899, 899]]), 1, 0.25)
+    assert pooled[0, 1, 1].item() == pytest.approx(features[897:899, 897:899].mean().item(), abs=1e-5)

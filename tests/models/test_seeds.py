@@ -120,3 +120,10 @@ def test_confirmed_seeds_stay_and_the_rest_go():
     found = ships([[0, 0, 12, 10], [20, 0, 30, 10], [60, 0, 70, 10], [0, 0, 25, 12]], [0.4, 0.2, 0.9, 0.8])
     labels = select_pseudo_labels(found, np.array([True]), seeds, PseudoParams())
     assert boxes(labels) == [[0, 0, 11, 10], [60, 0, 70, 10]]
+
+
+def test_a_tag_keeps_its_best_seed_when_nothing_confirms_one():
+    seeds = Detections(np.float32([[0, 0, 9, 9], [20, 0, 29, 9]]), np.float32([0.6, 1]), np.array([0, 0]))
+    assert boxes(select_pseudo_labels(Detections.empty(), np.array([True]), seeds, PseudoParams())) == [
+        [20, 0, 29, 9]
+    ]

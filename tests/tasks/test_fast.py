@@ -1,19 +1,25 @@
+import hashlib
 import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from boxless.core.errors import RunError
 from boxless.core.params.load import read_params
 from boxless.core.records import Detections
-from boxless.data.tables import DETECTIONS, read_table
+from boxless.data.tables import DETECTIONS, read_table, write_table
 from boxless.tasks import mosaics
 from boxless.tasks.boxes import read_boxes
-from boxless.tasks.features import read_features
+from boxless.tasks.features import features_key, read_features
 from boxless.tasks.in_process import run_in_process
-from boxless.tasks.project import Project
+from boxless.tasks.project import Image, Project
+from boxless.tasks.stage_bags import StageBags
 from boxless.training.bags import Bag
+from boxless.training.sampling import draw_window, window_count
 from tests.projects import tiny_params
 
 
@@ -47,7 +53,7 @@ def test_enlarged_images_give_boxes_in_the_files_own_pixels(tiny_data, tmp_path)
 
 
 def test_a_cached_mosaic_keeps_boxes_on_their_paint(tiny_project, tmp_path, monkeypatch):
-    def painted(path, radiometry):
+    def painted(*_):
         pixels = np.zeros((160, 160, 3), np.uint8)
         pixels[16:48, 80:144] = 255
         return pixels
@@ -69,3 +75,40 @@ def test_a_cached_mosaic_keeps_boxes_on_their_paint(tiny_project, tmp_path, monk
             expected[y1:y2, x1:x2] = True
         assert ((bag.inputs[..., 0] > 60).numpy() == expected).all()
         assert bag.tags.all() and bag.proposals == pytest.approx(bag.labels.boxes)
+
+
+def test_mosaics_join_images_of_one_size_and_a_new_image_changes_few():
+    def image(number):
+        side = 400 if number % 2 else 4000
+        return Image(str(number), Path(), hashlib.md5(str(number).encode()).hexdigest(), side, side, None)
+
+    before, after = (set(mosaics.plan_mosaics([image(n) for n in range(count)], "2")) for count in (800, 801))
+    assert len(before) > 180 and len(after - before) < 15
+    assert all(len({each.width for each in mosaic.images}) == 1 for mosaic in before)
+
+
+def test_windows_of_a_large_map_keep_labels_on_their_paint():
+    rng, features = np.random.default_rng(0), torch.zeros(90, 200, 1)
+    features[60:66, 150:160] = 1
+    paint = Detections(np.float32([[150, 60, 160, 66]]), np.ones(1, np.float32), np.zeros(1, np.int64))
+    windows = [draw_window(Bag("a", features, paint.boxes, np.array([True]), paint), rng) for _ in range(50)]
+    assert window_count((200, 90)) == 10 and 15 < sum(bool(bag.tags.any()) for bag in windows) < 45
+    for bag in windows:
+        assert bag.size == (42, 42) and len(bag.labels) == (bag.inputs.sum() > 30)
+        for x1, y1, x2, y2 in bag.labels.boxes.astype(int):
+            assert bag.inputs[y1:y2, x1:x2].sum() == bag.inputs.sum() == (x2 - x1) * (y2 - y1)
+
+
+def test_a_stage_with_no_label_stops_even_with_empty_images(tiny_project, tmp_path):
+    shutil.copytree(tiny_project / "artifacts", tmp_path / "artifacts")
+    write_table(DETECTIONS.empty_table(), tmp_path / "artifacts" / "start" / "labels.parquet")
+    with pytest.raises(RunError, match="no object was found"):
+        StageBags(Project(tmp_path, read_params(tiny_project / "params.yaml")), "1", {}, None)
+
+
+def test_new_weights_in_one_folder_are_new_features(tiny_project, tiny_data, tmp_path):
+    project, keys = Project(tiny_project, tiny_params(tiny_data, f"backbone.weights={tmp_path}")), []
+    for content in (b"old", b"new"):
+        (tmp_path / "model.safetensors").write_bytes(content)
+        keys.append(features_key(project))
+    assert keys[0] != keys[1]

@@ -44,4 +44,4 @@ class PseudoParams(Section):
     gamma: Share = 0.7
     """Detections that score higher become pseudo-labels."""
     confirm: Share = 0.3
-    """A seed stays a label if a detection that scores higher lies on it. At 1 none does."""
+    """A seed stays a label if a detection that scores higher lies on it. Each tag keeps at least its best."""

@@ -1,0 +1,77 @@
+"""The bags that one stage trains on: its images and mosaics, with their labels, freshly augmented."""
+
+import numpy as np
+
+from boxless.core.errors import RunError
+from boxless.core.params import DetectParams
+from boxless.core.params.detection import START
+from boxless.core.progress import say
+from boxless.core.records import Floats
+from boxless.inference.scoring import cells_per_pixel
+from boxless.tasks.boxes import LABELS, read_boxes
+from boxless.tasks.detectors import read_inputs
+from boxless.tasks.mosaics import Mosaic, cached_mosaics
+from boxless.tasks.project import Image, Project
+from boxless.training.bags import MOSAIC_CHANCE, Bag, merge_equal_rois, random_orientation, random_view
+from boxless.training.sampling import draw_proposals, draw_window, window_count
+
+
+class StageBags:
+    """`stride` is that of a tuned backbone, which takes pixels; None for cached features."""
+
+    def __init__(
+        self, project: Project[DetectParams], stage: str, proposals: dict[str, Floats], stride: int | None
+    ) -> None:
+        self.project, self.proposals, self.stride = project, proposals, stride
+        self.model, self.settings = project.params.model, project.params.stages[stage]
+        self.labels = read_boxes(project, self.settings.after, LABELS)
+        self.images = self._usable_images(stage)
+        self.items: list[Image | Mosaic] = [*self.images]
+        if self.settings.mosaics and self.settings.strong and not stride:
+            usable = set(self.images)
+            self.items += [each for each in cached_mosaics(project, stage) if usable.issuperset(each.images)]
+        if self.model.miner == "seeds":  # its labels place the objects, so a step needs no whole bag
+            self.items = [item for item in self.items for _ in range(window_count(self._read(item).size))]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def draw(self, item: int, rng: np.random.Generator) -> Bag:
+        bag = self._read(self.items[item])
+        if self.model.miner == "seeds":
+            return draw_proposals(
+                random_orientation(draw_window(bag, rng), self.settings, rng), self.model.samples, rng
+            )
+        if self.stride:
+            mosaic = self.settings.strong and rng.random() < MOSAIC_CHANCE
+            others = [self._read(self.items[each]) for each in rng.integers(len(self), size=3 * mosaic)]
+            bag = random_view([bag, *others], self.settings, self.model.sizes, self.stride, rng)
+        else:
+            bag = random_orientation(bag, self.settings, rng)
+        return merge_equal_rois(bag) if self.model.pooling == "max" else bag
+
+    def _read(self, item: Image | Mosaic) -> Bag:
+        if isinstance(item, Mosaic):
+            return item.bag([self._read(image) for image in item.images])
+        inputs = read_inputs(self.project, item)
+        bag = Bag(
+            item.name, inputs, self.proposals[item.name], self.project.tags(item), self.labels[item.name]
+        )
+        return bag.scale_boxes(cells_per_pixel(inputs, (item.width, item.height)))
+
+    def _usable_images(self, stage: str) -> list[Image]:
+        images, any_label = self.project.split("train"), any(map(len, self.labels.values()))
+        if self.model.miner != "seeds":
+            if self.settings.after != START and not any_label:
+                say(f"train@{stage}: no pseudo-labels, so it learns from tags alone; lower pseudo.gamma")
+            return images
+        if not any_label:
+            raise RunError(
+                f"train@{stage}: no object was found in any tagged image; for small objects raise `scale`"
+            )
+        # A tag with no label would teach that its objects are background.
+        return [
+            image
+            for image in images
+            if np.isin(np.flatnonzero(self.project.tags(image)), self.labels[image.name].labels).all()
+        ]
