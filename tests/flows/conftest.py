@@ -63,9 +63,11 @@ def scene_project(tmp_path):
 
 
 @pytest.fixture
-def proxy():
+def proxy(monkeypatch):
     """A proxy that forwards nothing. Yields the environment that leads to it, and what it was asked for."""
     asked = []
+    for name in ("CI", "GITHUB_ACTIONS", "DO_NOT_TRACK"):  # each would silence usage reports by itself
+        monkeypatch.delenv(name, raising=False)
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):

@@ -25,7 +25,7 @@ def ended(cluster, flow):
 def test_a_stage_started_in_the_browser_runs_on_a_worker_with_its_overrides(scene_project, proxy, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    root = scene_project()
+    root = scene_project("schedule.steps=20")
     with Cluster(root) as cluster, sync_playwright() as playwright:
         cluster.serve()
         cluster.worker("gpu", "first")
@@ -43,7 +43,7 @@ def test_a_stage_started_in_the_browser_runs_on_a_worker_with_its_overrides(scen
         run = ended(cluster, "boxless-stage")
         assert run["state_type"] == "COMPLETED", cluster.logs(run)
         page.goto(f"{cluster.origin}/v2/runs/flow-run/{run['id']}")
-        for line in ("params.yaml: seed=7", "train: sent to pool gpu", "train: 4 steps", "train: done in"):
+        for line in ("params.yaml: seed=7", "train: sent to pool gpu", "train: 20 steps", "train: done in"):
             expect(page.get_by_text(line).first).to_be_visible(timeout=60_000)
         page.screenshot(path=tmp_path / "run.png")
     assert read_params(root / "params.yaml").seed == 7
@@ -70,9 +70,9 @@ def test_a_schedule_outlives_a_restart_and_fires_behind_a_password(scene_project
     assert (root / "artifacts" / "images.parquet").exists()
 
 
-def test_cancelling_stops_the_workers_step_and_wrong_overrides_are_refused(scene_project):
-    root = scene_project("schedule.steps=100000")
-    with Cluster(root) as cluster:
+def test_cancelling_stops_the_workers_step_and_wrong_overrides_are_refused(scene_project, proxy):
+    root, (env, asked) = scene_project("schedule.steps=100000"), proxy
+    with Cluster(root, **env) as cluster:
         server, worker = cluster.serve(), cluster.worker("gpu", "first")
         start, text = (
             f"deployments/{cluster.deployment('boxless-stage')}/create_flow_run",
@@ -102,3 +102,4 @@ def test_cancelling_stops_the_workers_step_and_wrong_overrides_are_refused(scene
             lambda: cluster.api(f"flow_runs/{run['id']}")["state_type"] == "CANCELLED", "the state", 60, 1
         )
         assert [job["state_type"] for job in cluster.runs("boxless-step")] == ["CANCELLED"]
+    assert asked == []  # no usage report from the server, the worker or DVC

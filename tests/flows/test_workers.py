@@ -47,13 +47,11 @@ def test_shards_spread_over_the_workers_of_a_pool(fresh, trained, tmp_path):
 
 
 @pytest.mark.soak
-def test_a_whole_run_through_s3_in_which_nothing_reports_its_usage(scene_project, proxy, monkeypatch):
+def test_a_whole_run_through_s3_in_which_nothing_reports_its_usage(scene_project, proxy):
     import boto3
     from botocore.config import Config
 
-    for name in ("CI", "GITHUB_ACTIONS", "DO_NOT_TRACK"):  # each would silence the reports by itself
-        monkeypatch.delenv(name, raising=False)
-    root, port, (env, asked) = scene_project(), free_port(), proxy
+    root, port, (env, asked) = scene_project("schedule.steps=20"), free_port(), proxy
     keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
     env |= {name.upper(): value for name, value in keys.items()}
     env |= {"AWS_DEFAULT_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -67,7 +65,7 @@ def test_a_whole_run_through_s3_in_which_nothing_reports_its_usage(scene_project
         cluster.serve()
         cluster.worker("cpu", "first")
         cluster.worker("gpu", "second")
-        assert "train: 4 steps" in cluster.run().finish()  # a worker's line, shown by the run
+        assert "train: 20 steps" in cluster.run().finish()  # a worker's line, shown by the run
         assert "summary" in [artifact["key"] for artifact in cluster.api("artifacts/filter", {})]
         stored = [each["Key"] for each in s3.list_objects_v2(Bucket="tiles")["Contents"]]
         assert is_clean(root, **env)

@@ -62,7 +62,7 @@ def append(path):
     ("edit", "resumes"),
     [
         (lambda root: change(root, "pseudo.gamma=0.9"), True),
-        (lambda root: change(root, "seed=1"), False),
+        (lambda root: change(root, "heatmap.top_k=5"), False),
         (lambda root: append(root / "artifacts" / "tags.parquet"), False),
         (lambda root: append(next((root / "artifacts" / "features").glob("*.npy"))), False),
     ],
@@ -84,8 +84,8 @@ def test_success_removes_the_checkpoints(root, run):
 
 def test_an_edit_under_a_step_fails_it_only_if_the_step_reads_the_thing(root, run):
     run(root, lambda project: change(root, "pseudo.gamma=0.9"))
-    with pytest.raises(InputEdited, match=r"params\.yaml: seed changed during the run"):
-        run(root, lambda project: change(root, "seed=5"))
+    with pytest.raises(InputEdited, match=r"params\.yaml: heatmap changed during the run"):
+        run(root, lambda project: change(root, "heatmap.top_k=5"))
     with pytest.raises(InputEdited, match=r"tags\.parquet changed"):
         run(root, lambda project: append(root / "artifacts" / "tags.parquet"))
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.exceptions import TerminationSignal
 from prefect.logging.handlers import APILogHandler
-from prefect.states import Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed, State
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import write_text
@@ -42,8 +43,13 @@ REFUSED = "Refused"  # the name of the state that a user's mistake ends in
 def work(step: str, job: str, url: str, options: dict[str, str], shard: str | None = None) -> State[Any]:
     """One step, or one shard of it. Started by a pipeline run, which puts the job on shared storage."""
     die_with_owner()
+    shared = Shared(url, options)
     try:
-        _work(step, job, usable(Shared(url, options)), shard)
+        _work(step, job, usable(shared), shard)
+    except TerminationSignal:
+        if _is_open(shared, job):
+            raise
+        return Cancelled(message="its pipeline run ended")
     except BoxlessError as error:
         names = {Interrupted: Interrupted.__name__, BoxlessError: REFUSED}
         return Failed(name=names.get(type(error), "Failed"), message=str(error))
@@ -53,7 +59,7 @@ def work(step: str, job: str, url: str, options: dict[str, str], shard: str | No
 
 
 def _work(step: str, job: str, shared: Shared, shard: str | None) -> None:
-    if not set(JOB_FILES) <= shared.names(f"jobs/{job}"):
+    if not _is_open(shared, job):
         raise BoxlessError(
             f"this worker finds no job in {shared.url}: either its run has ended, or the worker cannot reach "
             "that storage, which every worker needs at the same address"
@@ -75,6 +81,10 @@ def _work(step: str, job: str, shared: Shared, shard: str | None) -> None:
         else:
             dvc.reproduce(step, "--single-item", log=log)
             dvc("push", "--run-cache", step)
+
+
+def _is_open(shared: Shared, job: str) -> bool:
+    return set(JOB_FILES) <= shared.names(f"jobs/{job}")
 
 
 def pulled(node: Node) -> list[str]:
@@ -100,7 +110,7 @@ def _pulse(shared: Shared, job: str) -> Iterator[None]:
     def beat() -> None:
         while not done.is_set():
             with suppress(OSError):  # one that is missed does no harm
-                if JOB_FILES[0] not in shared.names(f"jobs/{job}"):
+                if not _is_open(shared, job):
                     os.kill(os.getpid(), signal.SIGTERM)
                     return
                 shared.write(f"jobs/{job}/pulse", str(time.time()))
