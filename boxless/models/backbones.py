@@ -43,7 +43,7 @@ class Backbone(nn.Module):
         self.requires_grad_(params.tuned_blocks >= len(blocks))
         for block in blocks[::-1][: params.tuned_blocks]:
             block.requires_grad_(True)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.train()
 
     def _build(self, params: BackboneParams, pretrained: bool) -> tuple[list[nn.Module], dict[str, Any]]:
@@ -79,11 +79,8 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         inputs = ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        features: Tensor
-        if self.architecture in vgg.LAYOUTS:
-            features = self.network(inputs)
-        else:
-            features = self.network.forward_features(inputs)
+        trunk = self.network if self.architecture in vgg.LAYOUTS else self.network.forward_features
+        features: Tensor = trunk(inputs)
         if self.is_transformer:
             grid = (pixels.shape[2] // self.stride, pixels.shape[3] // self.stride)
             features = features[:, self.network.num_prefix_tokens :].unflatten(1, grid).permute(0, 3, 1, 2)

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -151,3 +152,27 @@ def test_presets_hold_the_published_schedules(name, steps, rate):
 def test_parts_that_do_not_fit_are_refused(override):
     with pytest.raises(BoxlessError, match=override.split("=")[0]):
         apply_overrides(load_preset("fast"), [override])
+
+
+@pytest.mark.real
+@pytest.mark.slow
+def test_paper_nwpu_with_its_real_weights_and_thresholds_is_live_on_real_tiles(real_data, tmp_path):
+    with (real_data / "nwpu400" / "tags.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    lines = ["image,tags,split"]
+    for tag in ("airplane", "ship"):
+        for row, split in zip(
+            [row for row in rows if row["tags"] == tag][::9], ("train", "train", "test"), strict=False
+        ):
+            lines.append(
+                f"{Path(shutil.copy(real_data / 'nwpu400' / row['image'], tmp_path)).name},{tag},{split}"
+            )
+    (tmp_path / "tags.csv").write_text("\n".join(lines))
+    cut = ["stages.*.schedule.steps=2", "model.sizes=[256]", "predict.sizes=[256]", "predict.flip=false"]
+    # After two steps no score can reach the published gamma.
+    cut += ["proposals.max_count=200", "pseudo.gamma=0.05", f"data.source={tmp_path / 'tags.csv'}"]
+    project = Project(tmp_path / "out", apply_overrides(load_preset("paper-nwpu"), cut))
+    run_in_process(project.root, project.params, "train@3")
+    for stage in "123":
+        assert all(sum(column(project, stage, name)) > 0 for name in ("clusters", "rebuilt", "pairs"))
+    assert sum(column(project, "3", "pseudo")) > 0
