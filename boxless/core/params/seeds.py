@@ -41,7 +41,7 @@ class SeedParams(Section):
 
 
 class PseudoParams(Section):
-    gamma: Share = 0.7
+    gamma: Share = 0.9
     """Detections that score higher become pseudo-labels."""
     confirm: Share = 0.3
     """A seed stays a label if a detection that scores higher lies on it. Each tag keeps at least its best."""
