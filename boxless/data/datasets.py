@@ -121,6 +121,12 @@ def _check_header(path: Path, header: Header, params: DataParams, findings: Find
         findings.problems += missing_band(str(path), header.bands, params.bands).problems
     if not params.bands and header.bands_are_guessed:
         findings.count("images whose bands 1, 2, 3 are taken for red, green, blue; set data.bands", str(path))
+    if header.is_turned:
+        findings.count(
+            "images with an EXIF rotation, which is not applied; boxes drawn on the rotated picture "
+            "fit only once it is saved upright",
+            str(path),
+        )
 
 
 def _split(samples: list[Sample], source: Path, params: DataParams, findings: Findings) -> list[Sample]:

@@ -1,22 +1,23 @@
 """Images and their boxes as a COCO, YOLO or VOC dataset."""
 
-import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import yaml
-from PIL import ExifTags, Image
+from PIL import Image
 
 from boxless.core.files import write_text
 from boxless.core.progress import track
 from boxless.core.records import Detections, Radiometry
+from boxless.data.folders import EXPORT_MARK
+from boxless.data.headers import is_turned
 from boxless.data.maps import Frame
 from boxless.data.rasters import read_image
 from boxless.data.results import write_coco
+from boxless.data.sources import JPEG_START
 from boxless.data.tables import detections_table
 
 IMAGE_FOLDERS = {"coco": "images/train", "yolo": "images/train", "voc": "JPEGImages"}
@@ -35,36 +36,20 @@ def write_dataset(
 ) -> None:
     image_folder = folder / IMAGE_FOLDERS[layout]
     image_folder.mkdir(parents=True)
+    (folder / EXPORT_MARK).touch()
     files = {}
     for image in track(images, "export", len(images)):
         files[_copy_image(image.path, radiometry, image_folder, image.stem, layout == "voc")] = image
     {"coco": _write_coco, "yolo": _write_yolo, "voc": _write_voc}[layout](files, classes, folder)
 
 
-def flat_stems(names: Sequence[str]) -> dict[str, str]:
-    """A stem for each image: without spaces, and distinct even where a file system ignores case.
-
-    Images that share a name keep their folders as `a__1`, which `match_names` reads back.
-    """
-    paths = [PurePosixPath("_".join(name.split())) for name in names]
-    uses = Counter(path.stem.casefold() for path in paths)
-    stems, taken = {}, set()
-    for name, path in zip(names, paths, strict=True):
-        folders = path.parent.parts if uses[path.stem.casefold()] > 1 else ()
-        stem = "__".join([*(each for each in folders if each not in ("/", "..")), path.stem])
-        while stem.casefold() in taken:  # a.jpg beside a.png
-            stem += "_"
-        taken.add(stem.casefold())
-        stems[name] = stem
-    return stems
-
-
 def _copy_image(path: Path, radiometry: Radiometry, folder: Path, stem: str, as_jpeg: bool) -> str:
     """Other tools must see the pixels that the boxes refer to: 8-bit RGB, with no EXIF rotation."""
     if path.suffix.lower() in (".jpg", ".jpeg") and radiometry == Radiometry():
-        with Image.open(path) as picture:
-            if picture.format == "JPEG" and picture.getexif().get(ExifTags.Base.Orientation, 1) == 1:
-                return shutil.copyfile(path, folder / f"{stem}.jpg").name
+        data = path.read_bytes()
+        if data.startswith(JPEG_START) and not is_turned(data):
+            (folder / f"{stem}.jpg").write_bytes(data)
+            return f"{stem}.jpg"
     name = f"{stem}.jpg" if as_jpeg else f"{stem}.png"  # VOC readers look for .jpg alone
     Image.fromarray(read_image(path, radiometry)).save(folder / name, quality=95, compress_level=1)
     return name
@@ -73,7 +58,8 @@ def _copy_image(path: Path, radiometry: Radiometry, folder: Path, stem: str, as_
 def _write_coco(files: Mapping[str, Labelled], classes: Sequence[str], folder: Path) -> None:
     table = detections_table({name: image.found for name, image in files.items()}, classes)
     frames = {name: image.frame for name, image in files.items()}
-    write_coco(table, frames, classes, folder / "annotations" / "instances_train.json")
+    path = folder / "annotations" / "instances_train.json"
+    write_coco(table, frames, classes, path, "Boxes predicted by a boxless model")
 
 
 def _write_yolo(files: Mapping[str, Labelled], classes: Sequence[str], folder: Path) -> None:

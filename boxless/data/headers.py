@@ -2,19 +2,28 @@
 
 import hashlib
 import io
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import BmpImagePlugin, ImageFile, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, ExifTags, ImageFile, JpegImagePlugin, PngImagePlugin
 
-from boxless.data.sources import Values, image_digest, is_plain, open_source, unreadable
+from boxless.data.sources import (
+    JPEG_START,
+    Values,
+    check_path,
+    image_digest,
+    is_plain,
+    open_source,
+    unreadable,
+)
 
 JPEG_END = b"\xff\xd9"
 PNG_DEPTH_AT = 24  # the byte of the IHDR chunk that holds the bits per sample
 # Called directly, since `Image.open` refuses large scenes as decompression bombs.
 PARSERS: dict[bytes, type[ImageFile.ImageFile]] = {
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+    JPEG_START: JpegImagePlugin.JpegImageFile,
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
 }
@@ -36,6 +45,7 @@ class Header:
     gsd: float | None = None
     footprint: Footprint | None = None
     bands_are_guessed: bool = False  # more than three, and none says that it is red
+    is_turned: bool = False  # by an EXIF rotation, in the tools that apply one
 
 
 def stored_type(source: Path | Values) -> str:
@@ -49,7 +59,19 @@ def stored_type(source: Path | Values) -> str:
         return opened.dtype
 
 
+def is_turned(data: bytes) -> bool:
+    """Whether these are the bytes of a JPEG that asks to be shown rotated or mirrored."""
+    if data.find(b"Exif\0", 0, 2**16) < 0:
+        return False
+    try:
+        exif = JpegImagePlugin.JpegImageFile(io.BytesIO(data)).getexif()
+        return exif.get(ExifTags.Base.Orientation) in range(2, 9)
+    except (OSError, SyntaxError, ValueError, struct.error):
+        return False
+
+
 def read_header(path: Path) -> Header:
+    check_path(path)
     try:
         if is_plain(path):
             data = path.read_bytes()
@@ -82,7 +104,8 @@ def _plain_header(data: bytes) -> Header | None:
     if not is_whole:
         return None
     bands = {"P": 3, "CMYK": 3, "LA": 4}.get(image.mode, len(image.getbands()))  # as they are decoded
-    return Header(hashlib.sha256(data).hexdigest()[:32], *image.size, bands, _plain_type(data))
+    digest = hashlib.sha256(data).hexdigest()[:32]
+    return Header(digest, *image.size, bands, _plain_type(data), is_turned=is_turned(data))
 
 
 def _decoded_header(path: Path) -> Header:

@@ -14,6 +14,7 @@ from boxless.core.errors import BoxlessError
 from boxless.core.files import atomic
 from boxless.core.progress import say
 from boxless.core.records import Ints
+from boxless.data.folders import RESULT_MARK
 from boxless.data.tables import boxes_of, rows_by_image
 
 LAYER = "boxless"
@@ -72,6 +73,12 @@ def refuse_foreign_layers(path: Path) -> None:
     import sqlite3
     from contextlib import closing
 
+    # Changes wait in this log while a GIS has the file open, and would be replayed into the new one.
+    log = path.with_name(f"{path.name}-wal")
+    if log.is_file() and log.stat().st_size:
+        raise BoxlessError(
+            f"{path}: another program is editing it ({log.name}); close it, or name another file"
+        )
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as package:
             names = [name for (name,) in package.execute("SELECT table_name FROM gpkg_contents")]
@@ -101,9 +108,10 @@ def write_class_raster(
         atomic(path) as draft,
         rasterio.open(draft, "w", "GTiff", *codes.shape[::-1], 1, dtype=dtype, nodata=0, **place) as grid,
     ):
+        names = {f"CLASS_{code}": name for code, name in enumerate(classes, 1)}
+        grid.update_tags(TIFFTAG_IMAGEDESCRIPTION=RESULT_MARK, **names)
         grid.write_colormap(1, dict(enumerate(colours, 1)))
-        grid.write(codes.astype(dtype), 1)
-        grid.update_tags(**{f"CLASS_{code}": name for code, name in enumerate(classes, 1)})
+        grid.write(codes.astype(dtype), 1)  # last, so that the tags lie at the start of the file
 
 
 def _rings(table: pa.Table, frames: Mapping[str, Frame]) -> Rings:

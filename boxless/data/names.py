@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from boxless.core.errors import DatasetError
@@ -109,3 +110,33 @@ def match_names(names: Iterable[str], known: Iterable[str], place: str = "image 
     if problems:
         raise DatasetError(problems)
     return pairs
+
+
+def flat_stems(names: Sequence[str]) -> dict[str, str]:
+    """Each image's stem in an export: without spaces, and distinct even where a file system ignores case.
+
+    Images that share a name keep their folders as `a__1`.
+    """
+    paths = [PurePosixPath("_".join(name.split())) for name in names]
+    uses = Counter(path.stem.casefold() for path in paths)
+    stems, taken = {}, set()
+    for name, path in zip(names, paths, strict=True):
+        folders = path.parent.parts if uses[path.stem.casefold()] > 1 else ()
+        stem = "__".join([*(each for each in folders if each not in ("/", "..")), path.stem])
+        while stem.casefold() in taken:  # a.jpg beside a.png
+            stem += "_"
+        taken.add(stem.casefold())
+        stems[name] = stem
+    return stems
+
+
+def match_export(names: Sequence[str], known: Sequence[str]) -> dict[str, str] | None:
+    """Pair the files of an export with the images that it was made from. None if they are not one."""
+    paths = [PurePosixPath(name) for name in names]
+    folders = {str(path.parent) for path in paths}
+    if len(folders) != 1 or split_in(*folders) not in (None, "train"):
+        return None
+    images = {stem: image for image, stem in flat_stems(known).items()}
+    found = [images.get(path.stem if is_image(path.name) else path.name, "") for path in paths]
+    is_export = all(found) and len(set(found)) == len(found) and set(names).isdisjoint(known)
+    return dict(zip(names, found, strict=True)) if is_export else None

@@ -10,6 +10,7 @@ import pyarrow.csv
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import write_text
+from boxless.data.folders import RESULT_MARK
 from boxless.data.maps import Frame, write_geojson, write_geopackage
 from boxless.data.spreadsheet import unescape_text, write_csv
 from boxless.data.tables import DETECTIONS, EDGES, read_table, write_table
@@ -34,7 +35,7 @@ def write_results(table: pa.Table, frames: Mapping[str, Frame], classes: Sequenc
         case ".csv":
             write_csv(table, path)
         case ".json":
-            write_coco(table, frames, classes, path)
+            write_coco(table, frames, classes, path, RESULT_MARK)
         case ".geojson":
             write_geojson(table, frames, path)
         case ".gpkg":
@@ -43,7 +44,9 @@ def write_results(table: pa.Table, frames: Mapping[str, Frame], classes: Sequenc
             raise ValueError(f"no writer for {suffix!r}")
 
 
-def write_coco(table: pa.Table, frames: Mapping[str, Frame], classes: Sequence[str], path: Path) -> None:
+def write_coco(
+    table: pa.Table, frames: Mapping[str, Frame], classes: Sequence[str], path: Path, description: str
+) -> None:
     """A whole dataset whose annotations carry scores. Ids count from 1."""
     image_ids = {name: number for number, name in enumerate(frames, 1)}
     class_ids = {name: number for number, name in enumerate(classes, 1)}
@@ -63,7 +66,7 @@ def write_coco(table: pa.Table, frames: Mapping[str, Frame], classes: Sequence[s
             }
         )
     dataset = {
-        "info": {"description": "Boxes predicted by a boxless model"},
+        "info": {"description": description},
         "licenses": [],
         "images": [
             {"id": image_ids[name], "file_name": name, "width": frame.width, "height": frame.height}

@@ -28,6 +28,7 @@ def find_risks(dataset: Dataset, truth: pa.Table) -> list[str]:
         *_rare(dataset, shown),
         *_inseparable(shown, len(train)),
         *_identical(dataset),
+        *_parted_groups(dataset),
         *_mixed_scales(dataset),
         *(_truth_gaps(dataset, truth) if len(truth) else ()),
     ]
@@ -82,6 +83,16 @@ def _identical(dataset: Dataset) -> Iterator[str]:
         if clashes:
             names = "; ".join(" = ".join(each.name for each in same[:3]) for same in clashes[:5])
             yield f"{len(clashes)} set(s) of identical images {harm} ({names})"
+
+
+def _parted_groups(dataset: Dataset) -> Iterator[str]:
+    trained = {sample.group for sample in dataset.samples if sample.split == "train"}
+    scored = {sample.group for sample in dataset.samples if sample.split == dataset.scored_split}
+    if parted := sorted(filter(None, trained & scored)):
+        yield (
+            f"{len(parted)} group(s) such as {parted[0]!r} lie in both train and {dataset.scored_split}, "
+            "which inflates the score; give each group one split, or remove the split column"
+        )
 
 
 def _mixed_scales(dataset: Dataset) -> Iterator[str]:

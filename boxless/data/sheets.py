@@ -48,15 +48,25 @@ class Sheet:
                 return headings.index(name)
         return None
 
+    def split_column(self) -> int | None:
+        """Under another heading, such as `fold`, it is known by holding nothing but names of splits."""
+        if (named := self.column(*SPLIT)) is not None:
+            return named
+        for column in range(len(self.header)):
+            texts = {cells[column] for _, cells in self.rows} - {""}
+            if all(map(_split, texts)) and len(set(map(_split, texts))) > 1:
+                return column
+        return None
+
     def entries(self, findings: Findings) -> Iterator[tuple[Entry, list[str]]]:
         """Each row's image, split and group, with its cells."""
-        image, split, group = self.column(*IMAGE) or 0, self.column(*SPLIT), self.column("group")
+        image, split, group = self.column(*IMAGE) or 0, self.split_column(), self.column("group")
         for line, cells in self.rows:
             entry = Entry(cells[image], f"{self.path}:{line}")
             if group is not None:
                 entry.group = cells[group] or None
             if split is not None and cells[split]:
-                entry.split = SPLIT_WORDS.get(re.sub("[ .]", "", folded(cells[split])))
+                entry.split = _split(cells[split])
                 if entry.split is None:
                     findings.problems.append(
                         f"{entry.place}: split {cells[split]!r}; write train, val or test"
@@ -97,6 +107,10 @@ def read_sheet(path: Path, findings: Findings) -> Sheet:
         else:
             body.append((line, cells + [""] * (len(header) - len(cells))))
     return Sheet(path, [clean(cell) for cell in header], body)
+
+
+def _split(cell: str) -> str | None:
+    return SPLIT_WORDS.get(re.sub("[ .]", "", folded(cell)))
 
 
 def _heading(cell: str) -> str:

@@ -6,6 +6,7 @@ Pixels are taken in their stored order; an EXIF rotation is not applied, as in G
 import hashlib
 import math
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 
 from boxless.core.errors import DatasetError
@@ -26,6 +28,9 @@ Window = tuple[int, int, int, int]  # x, y, width, height
 EARTH_RADIUS = 6378137.0
 DRIVERS = {".tif": "GTiff", ".tiff": "GTiff", ".jp2": "JP2OpenJPEG", ".png": "PNG", ".bmp": "BMP"}
 DRIVERS |= {".jpg": "JPEG", ".jpeg": "JPEG"}
+JPEG_START = b"\xff\xd8"
+# What libjpeg says of files whose pixels are whole, or that only OpenCV's build of it can decode.
+HARMLESS_IN_JPEG = re.compile("extraneous bytes|JFIF|Invalid SOS|Adobe|ICC|subsampl|color conv|precision")
 
 
 def sidecars(path: Path) -> list[Path]:
@@ -49,6 +54,14 @@ def is_plain(path: Path) -> bool:
 
 def unreadable(path: Path, cause: object) -> DatasetError:
     return DatasetError(f"{path}: cannot be read as an image ({cause}); replace or remove it")
+
+
+def check_path(path: Path) -> None:
+    """Archives made on Windows unpack to names that no table, and not GDAL, can hold."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError as error:
+        raise DatasetError(f"{str(path)!a}: this path is not UTF-8; rename the file or its folder") from error
 
 
 class ArraySource:
@@ -138,7 +151,11 @@ Source = ArraySource | GdalSource
 def open_source(source: Path | Values) -> Iterator[Source]:
     if isinstance(source, np.ndarray):
         yield _from_array(source)
-    elif is_plain(source):
+        return
+    check_path(source)
+    if DRIVERS.get(source.suffix.lower()) == "JPEG":
+        _check_jpeg(source)
+    if is_plain(source):
         yield _decode(source)
     else:
         with _gdal_settings(), _open_with_gdal(source) as dataset:
@@ -155,6 +172,19 @@ def _from_array(values: Values) -> ArraySource:
             "give numbers as [height, width] or [height, width, bands], red first"
         )
     return ArraySource(values, "the array", has_alpha=False)
+
+
+def _check_jpeg(path: Path) -> None:
+    """OpenCV and GDAL make up the pixels after a damaged spot. A strict decoder finds it, at 1/8 size."""
+    try:
+        data = path.read_bytes()
+        if data.startswith(JPEG_START):
+            simplejpeg.decode_jpeg(data, "gray", min_height=1, min_width=1)
+    except OSError as error:
+        raise unreadable(path, error.strerror) from error
+    except ValueError as error:
+        if not HARMLESS_IN_JPEG.search(str(error)):
+            raise unreadable(path, f"truncated or damaged: {error}") from error
 
 
 def _decode(path: Path) -> ArraySource:

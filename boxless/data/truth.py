@@ -11,11 +11,13 @@ from boxless.data.datasets import read_headers
 from boxless.data.findings import Findings
 from boxless.data.headers import Header
 from boxless.data.listing import Box, Entry, Listing, Size
-from boxless.data.names import match_names
+from boxless.data.names import match_export, match_names
 from boxless.data.readers import read_listing
 from boxless.data.repairs import repaired_boxes, spellings
 from boxless.data.samples import Dataset
 from boxless.data.tables import TRUTH
+
+EXPORTED = ("COCO", "YOLO", "VOC")  # the layouts that `boxless export` writes
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,11 @@ def truth_table(boxes: Mapping[str, list[Box]]) -> pa.Table:
     return pa.table(list(zip(*rows, strict=True)), schema=TRUTH) if rows else TRUTH.empty_table()
 
 
-def _matched(listing: Listing, known: Iterable[str]) -> tuple[dict[str, Entry], list[Entry]]:
+def _matched(listing: Listing, known: Mapping[str, Size]) -> tuple[dict[str, Entry], list[Entry]]:
     """The entries under the known names, and those that have none."""
     entries = {entry.image or entry.name: entry for entry in listing.entries}
-    names = match_names(entries, known, str(listing.source))
+    exported = match_export(list(entries), sorted(known)) if listing.layout in EXPORTED else None
+    names = exported or match_names(entries, known, str(listing.source))
     return {names[name]: entries[name] for name in names}, [entries[n] for n in entries if n not in names]
 
 

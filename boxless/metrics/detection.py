@@ -28,7 +28,7 @@ def voc_curves(detections: pa.Table, truth: pa.Table) -> dict[str, Curve]:
     positives = Counter(truth.filter(counted(truth))["label"].to_pylist())
     names = sorted(positives)
     order = ranking(detections)
-    outcomes, _ = match_in_order(detections, truth, order)
+    outcomes = match_in_order(detections, truth, order)
     labels = np.where(
         outcomes == IGNORED, -1, codes(detections["label"], pa.array(names, pa.string()))[order]
     )
@@ -52,7 +52,7 @@ def average_precisions(detections: pa.Table, truth: pa.Table) -> dict[str, ByCla
 def corloc(detections: pa.Table, truth: pa.Table) -> ByClass:
     """The share of the images with a class in which its top detection, IGNORED ones aside, is a hit."""
     order = ranking(detections)
-    outcomes, _ = match_in_order(detections, truth, order)
+    outcomes = match_in_order(detections, truth, order)
     ranked = detections.select(["image", "label"]).take(order).append_column("hit", pa.array(outcomes == HIT))
     pairs = ranked.filter(outcomes != IGNORED).group_by(["image", "label"], use_threads=False)
     tops = pairs.aggregate([("hit", "first")])

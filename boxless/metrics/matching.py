@@ -21,14 +21,8 @@ def match(detections: pa.Table, truth: pa.Table) -> Outcomes:
     """HIT, FALSE or IGNORED for each row of `detections`."""
     order = ranking(detections)
     outcomes = np.empty(len(order), np.int8)
-    outcomes[order] = match_in_order(detections, truth, order)[0]
+    outcomes[order] = match_in_order(detections, truth, order)
     return outcomes
-
-
-def missed(detections: pa.Table, truth: pa.Table) -> Bools:
-    """For each row of `truth`: is it an object that counts, and that no detection hits?"""
-    taken = match_in_order(detections, truth, ranking(detections))[1]
-    return counted(truth) & ~taken
 
 
 def counted(truth: pa.Table) -> Bools:
@@ -43,18 +37,17 @@ def ranking(detections: pa.Table) -> Ints:
     return by_image[np.argsort(-detections["score"].to_numpy()[by_image], kind="stable")]
 
 
-def match_in_order(detections: pa.Table, truth: pa.Table, order: Ints) -> tuple[Outcomes, Bools]:
-    """The outcomes of the rows `order`, and the rows of `truth` hit. Unannotated images are IGNORED."""
+def match_in_order(detections: pa.Table, truth: pa.Table, order: Ints) -> Outcomes:
+    """The outcomes of the rows `order`. Unannotated images are IGNORED."""
     images, labels = pc.unique(truth["image"]), pc.unique(truth["label"]).drop_null()
     truth_images = codes(truth["image"], images)
     rows = np.argsort(truth_images, kind="stable")
-    outcomes, taken = _match(
+    return _match(
         order,
         (codes(detections["image"], images), codes(detections["label"], labels), corners(detections)),
         (codes(truth["label"], labels)[rows], corners(truth)[rows], counted(truth)[rows]),
         np.searchsorted(truth_images[rows], np.arange(len(images) + 1)),
     )
-    return outcomes, taken[np.argsort(rows)]
 
 
 def codes(names: pa.ChunkedArray, known: pa.Array) -> Ints:
@@ -69,7 +62,7 @@ def corners(table: pa.Table | pa.RecordBatch) -> Floats:
 @njit(cache=True, nogil=True)
 def _match(
     order: Ints, found: tuple[Ints, Ints, Floats], truth: tuple[Ints, Floats, Bools], starts: Ints
-) -> tuple[Outcomes, Bools]:
+) -> Outcomes:
     images, labels, boxes = found
     true_labels, true_boxes, counts = truth
     outcomes = np.full(len(order), IGNORED, np.int8)
@@ -87,4 +80,4 @@ def _match(
             outcomes[rank] = FALSE
         elif counts[nearest]:
             outcomes[rank], taken[nearest] = HIT, True
-    return outcomes, taken
+    return outcomes

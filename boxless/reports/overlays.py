@@ -5,9 +5,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from boxless.core.files import atomic
 from boxless.core.records import Detections, Floats, Pixels
+from boxless.data.folders import RESULT_MARK
 
 Colour = tuple[int, int, int]
 FONT, FONT_SIZE = cv2.FONT_HERSHEY_SIMPLEX, 0.4
@@ -73,7 +75,7 @@ def encode_jpeg(pixels: Pixels, quality: int = 92) -> bytes:
 
 def save_picture(pixels: Pixels, path: Path) -> None:
     with atomic(path) as draft:
-        draft.write_bytes(encode_jpeg(pixels))
+        Image.fromarray(pixels).save(draft, "JPEG", quality=92, comment=RESULT_MARK)
 
 
 def _outline(canvas: Pixels, box: Floats, colour: Colour, thickness: int) -> None:

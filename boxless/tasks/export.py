@@ -8,8 +8,9 @@ from boxless.core.params import DetectParams
 from boxless.core.params.load import read_params
 from boxless.core.progress import say
 from boxless.core.records import Detections
-from boxless.data.exports import Labelled, flat_stems, write_dataset
+from boxless.data.exports import Labelled, write_dataset
 from boxless.data.maps import Frame
+from boxless.data.names import flat_stems
 from boxless.data.tables import DETECTIONS, detections_by_image, read_table
 from boxless.tasks.project import Project
 

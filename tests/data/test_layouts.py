@@ -7,8 +7,9 @@ import pytest
 from boxless.core.errors import DatasetError
 from boxless.core.records import Detections, Radiometry
 from boxless.data.datasets import dataset_files, is_class_folders
-from boxless.data.exports import Labelled, flat_stems, write_dataset
+from boxless.data.exports import Labelled, write_dataset
 from boxless.data.maps import Frame
+from boxless.data.names import flat_stems
 from boxless.data.readers.lines import NWPU_CLASSES
 from boxless.data.tables import boxes_of
 from boxless.data.truth import read_truth

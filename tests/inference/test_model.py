@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 import boxless
+from boxless.core.errors import BoxlessError
 from boxless.core.params import DetectParams, SceneParams
 from boxless.core.params.load import apply_overrides
 from boxless.core.records import Radiometry
@@ -233,3 +234,16 @@ def test_a_moved_classifier_draws_its_evidence_with_the_same_labels(tmp_path, sc
     assert len(drawn) == 1 + 7 * 3
     assert cv2.imread(tmp_path / "pictures" / "scene.jpg").shape == (180, 400, 3)
     assert cv2.imread(tmp_path / "pictures" / "tile.jpg").shape[1] == 640  # regions beside the heatmap
+
+
+def test_a_folder_that_holds_its_own_pictures_is_searched_as_before(model, scene):
+    first = model.detect(scene.parent, draw=scene.parent / "pictures")
+    assert model.detect(scene.parent, draw=scene.parent / "pictures") == first
+    assert model.detect(scene.parent) == first
+
+
+def test_a_folder_that_holds_its_own_grid_is_labelled_as_before(classifier, scene):
+    first = classifier.classify(scene.parent, out=scene.parent / "grid.tif")
+    assert classifier.classify(scene.parent, out=scene.parent / "grid.tif") == first
+    with pytest.raises(BoxlessError, match="is an input"):
+        classifier.classify(scene.parent, out=scene)

@@ -14,7 +14,7 @@ from boxless.metrics.detection import (
     tag_curves,
     voc_curves,
 )
-from boxless.metrics.matching import FALSE, HIT, IGNORED, match, missed
+from boxless.metrics.matching import FALSE, HIT, IGNORED, match
 
 EMPTY = (None,) * 6  # the rest of the row of an annotated image with no object
 
@@ -98,7 +98,6 @@ def test_each_row_gets_its_outcome():
     ]
     found = table(DETECTIONS, *(row for row, _ in cases))
     assert match(found, truth).tolist() == [outcome for _, outcome in cases]
-    assert missed(found, truth).tolist() == [False, False, False, True, False]
 
 
 def test_a_detection_never_falls_back_on_its_second_best_box():

@@ -5,7 +5,7 @@ from typing import Literal
 
 from boxless.core.errors import DatasetError
 from boxless.data.findings import Findings
-from boxless.data.folders import is_image, list_files
+from boxless.data.folders import UNREAD, is_image, list_files, unread_images
 from boxless.data.listing import Entry, Listing
 from boxless.data.readers.box_table import has_boxes, read_boxes
 from boxless.data.readers.layouts import Layout, class_folders, read_layout, recognise
@@ -50,6 +50,8 @@ def _read_folder(root: Path, wanted: Wanted, findings: Findings) -> Listing:
     if wanted != "tags":
         raise DatasetError(f"{root}: no boxes found; give a table of boxes, or a {LAYOUTS} folder")
     if listing := class_folders(root, files):
+        for name in unread_images(files):
+            findings.count(UNREAD, str(root / name))
         return listing
     raise DatasetError(
         f"{root}: {sum(map(is_image, files))} images, and nothing that tags them; give a table with columns "

@@ -8,10 +8,11 @@ from dataclasses import replace
 from boxless.core.errors import DatasetError
 from boxless.data.findings import Findings
 from boxless.data.listing import Entry, clean, flag, folded
-from boxless.data.sheets import IMAGE, LABEL, SPLIT, Sheet
+from boxless.data.sheets import IMAGE, LABEL, Sheet
 
 SEPARATORS = (";", "|", "\n", ",")
 NOTHING = frozenset({"none", "null", "nan", "n/a", "na", "-", "\u2013", "\u2014"})
+NUMBERED = re.compile(r"(tag|label)s?[ .]?\d+")  # pandas writes a second `tags` as `tags.1`
 EXCEL_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NULL!|NUM!)")
 TagReader = Callable[[list[str], str], list[str]]  # a row's cells and place -> its tags
 
@@ -19,7 +20,7 @@ TagReader = Callable[[list[str], str], list[str]]  # a row's cells and place -> 
 def read_tags(sheet: Sheet, findings: Findings) -> list[Entry]:
     if not sheet.rows:
         return []
-    numbered = [i for i, cell in enumerate(sheet.header) if re.fullmatch(r"(tag|label) ?\d+", folded(cell))]
+    numbered = [i for i, cell in enumerate(sheet.header) if NUMBERED.fullmatch(folded(cell))]
     named = sheet.column(*LABEL)
     columns = numbered if named is None else [named, *numbered]
     if named is None and all(flag(cells[i]) is not None for _, cells in sheet.rows for i in columns):
@@ -69,7 +70,7 @@ def _as_list(text: str) -> list[str] | None:
 
 
 def _flag_columns(sheet: Sheet, findings: Findings) -> TagReader:
-    reserved = {sheet.column(*IMAGE), sheet.column(*SPLIT), sheet.column("group")}
+    reserved = {sheet.column(*IMAGE), sheet.split_column(), sheet.column("group")}
     classes = {}
     for column, heading in enumerate(sheet.header):
         if column in reserved or not heading:
