@@ -57,6 +57,7 @@ stages:
     deps:
     - artifacts/images.parquet
     - artifacts/radiometry.json
+    - .boxless/watched/backbone
     - artifacts/code/features
     params:
     - scale
@@ -72,6 +73,7 @@ stages:
     - artifacts/tags.parquet
     - artifacts/anchors.parquet
     - artifacts/features
+    - .boxless/watched/backbone
     - artifacts/code/heatmap
     params:
     - scale
@@ -92,6 +94,8 @@ stages:
     - artifacts/features
     - artifacts/proposals.parquet
     - artifacts/start/weights.safetensors
+    - .boxless/watched/backbone
+    - .boxless/watched/seeds
     - artifacts/code/seeds
     params:
     - scale
@@ -107,7 +111,7 @@ stages:
   train:
     foreach: ${stages}
     do:
-      cmd: exec sh .boxless/step train ${key}
+      cmd: exec sh .boxless/step "$DVC_STAGE"
       deps:
       - artifacts/images.parquet
       - artifacts/radiometry.json
@@ -116,6 +120,7 @@ stages:
       - artifacts/proposals.parquet
       - artifacts/${item.after}/weights.safetensors
       - artifacts/${item.after}/labels.parquet
+      - .boxless/watched/backbone
       - artifacts/code/train
       params:
       - seed
@@ -141,7 +146,7 @@ stages:
   predict:
     foreach: ${stages}
     do:
-      cmd: exec sh .boxless/step predict ${key}
+      cmd: exec sh .boxless/step "$DVC_STAGE"
       deps:
       - artifacts/images.parquet
       - artifacts/radiometry.json
@@ -149,6 +154,7 @@ stages:
       - artifacts/features
       - artifacts/proposals.parquet
       - artifacts/${key}/weights.safetensors
+      - .boxless/watched/backbone
       - artifacts/code/predict
       params:
       - seed
@@ -166,7 +172,7 @@ stages:
   pseudo:
     foreach: ${stages}
     do:
-      cmd: exec sh .boxless/step pseudo ${key}
+      cmd: exec sh .boxless/step "$DVC_STAGE"
       deps:
       - artifacts/images.parquet
       - artifacts/tags.parquet
@@ -181,7 +187,7 @@ stages:
   evaluate:
     foreach: ${stages}
     do:
-      cmd: exec sh .boxless/step evaluate ${key}
+      cmd: exec sh .boxless/step "$DVC_STAGE"
       deps:
       - artifacts/images.parquet
       - artifacts/tags.parquet
@@ -207,6 +213,8 @@ stages:
     - artifacts/${last_stage}/detections.parquet
     - artifacts/${last_stage}/tag_scores.parquet
     - artifacts/${last_stage}/labels.parquet
+    - .boxless/watched/backbone
+    - .boxless/watched/seeds
     - artifacts/code/model
     params:
     - task
@@ -232,6 +240,8 @@ stages:
     deps:
     - artifacts
     - model
+    - .boxless/watched/backbone
+    - .boxless/watched/seeds
     - artifacts/code/report
     params:
     - task

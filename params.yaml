@@ -274,7 +274,7 @@ last_stage: "3"
 pseudo:
   # Detections that score higher become pseudo-labels.
   gamma: 0.7
-  # A seed stays a label if a detection that scores higher lies on it. At 1 none does.
+  # A seed stays a label if a detection that scores higher lies on it. Each tag keeps at least its best.
   confirm: 0.3
 
 predict:

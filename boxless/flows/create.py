@@ -16,7 +16,7 @@ from boxless.flows.folder import exclusive, is_project, set_up
 from boxless.flows.params_file import differences, params_text
 from boxless.flows.presets import load_preset
 from boxless.tasks.graph import DATA
-from boxless.tasks.watch import EXTRAS, link, watch_dataset
+from boxless.tasks.watch import link, named_paths, watch_dataset
 
 PREVIOUS = Path(".boxless", "previous-params.yaml")
 
@@ -71,13 +71,10 @@ def _with_paths(params: Params, source: str, boxes: Path | None) -> Params:
     """Paths on the command line start at the working folder, but steps run in the project's."""
     values = params.model_dump(mode="json")
     values["data"] |= {"source": source, "boxes": str(boxes) if boxes else params.data.boxes}
-    for role in EXTRAS:
-        if given := values["data"][role]:
-            values["data"][role] = str(Path(given).expanduser().absolute())
-    for section, key in (("backbone", "weights"), ("seeds", "segmenter")):
-        given = values.get(section, {}).get(key)
-        if given not in (None, "hub", "random") and Path(given).expanduser().is_dir():
-            values[section][key] = str(Path(given).expanduser().absolute())
+    for key, given in named_paths(validate(values, "--set")).items():
+        (section, name), path = key.split("."), Path(given).expanduser()
+        if section == "data" or path.is_dir():  # else it names a model on the hub
+            values[section][name] = str(path.absolute())
     return validate(values, "--set")
 
 

@@ -4,12 +4,14 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed, State
+from prefect.client.schemas.objects import State
+from prefect.logging.loggers import PrefectLogAdapter
+from prefect.states import Completed
 
 from boxless.core.errors import RunError
 from boxless.core.params import Params
@@ -28,7 +30,7 @@ LOGGER = "boxless"  # tells our lines from Prefect's own
 
 def log(line: str) -> None:
     say(line)
-    get_run_logger().getChild(LOGGER).info("%s", line)
+    cast(PrefectLogAdapter, get_run_logger()).getChild(LOGGER).info("%s", line)
 
 
 def _was_interrupted(_task: object, _run: object, state: State[Any]) -> bool:

@@ -1,7 +1,9 @@
 """A Prefect server on loopback, in a child process that ends with its parent."""
 
+import errno
 import os
 import secrets
+import shutil
 import socket
 import sys
 import time
@@ -15,6 +17,7 @@ from boxless.flows.processes import child, python
 from boxless.tasks.lifeline import die_with_owner
 
 HOST, DEFAULT_PORT = "127.0.0.1", 4200
+LEAST_FREE_BYTES = 2**23
 URL, AUTH = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"
 # We print each line of a step ourselves, and Prefect's console would repeat it.
 CLIENT = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "PREFECT_SERVER_EPHEMERAL_ENABLED": "false"}
@@ -64,7 +67,13 @@ def server(root: Path, port: int | None = None) -> Iterator[dict[str, str]]:
     ):
         # The child holds the socket now: clients queue on it while it starts, and are refused if it dies.
         listener.close()
-        yield env
+        try:
+            yield env
+        except BoxlessError as error:
+            # Its database is the first thing to fail on a full disk, and then it cannot even log why.
+            if shutil.disk_usage(home).free < LEAST_FREE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(root)) from error
+            raise
 
 
 def _no_proxy() -> str:

@@ -8,7 +8,8 @@ from boxless.tasks.lifeline import exit_code_of
 from boxless.tasks.runner import run_step
 
 if __name__ == "__main__":
-    code = exit_code_of(lambda: run_step(Path.cwd(), "@".join(sys.argv[1:])))
+    name = "@".join(sys.argv[1:]).rpartition("dvc.yaml:")[2]  # DVC adds the file when called from elsewhere
+    code = exit_code_of(lambda: run_step(Path.cwd(), name))
     sys.stdout.flush()
     # Unloading torch takes most of a second, in which an edit would go unnoticed.
     os._exit(code)

@@ -12,6 +12,8 @@ from boxless.core.params import DetectParams, Params, SceneParams
 Pool = Literal["local", "cpu", "gpu"]
 DATA, WATCHED, PACKAGE_LINK, LAUNCHER = "data", ".boxless/watched", ".boxless/package", ".boxless/step"
 CODE = "artifacts/code"
+# A step that reads one of these sections may load pretrained weights from a folder, which DVC watches.
+WEIGHT_FOLDERS = {"backbone": "backbone.weights", "seeds": "seeds.segmenter"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Step:
 
     @property
     def deps(self) -> list[str]:
-        return self.reads if self.name == "code" else [*self.reads, f"{CODE}/{self.name}"]
+        weights = [f"{WATCHED}/{section}" for section in WEIGHT_FOLDERS if section in self.params]
+        return self.reads if self.name == "code" else [*self.reads, *weights, f"{CODE}/{self.name}"]
 
 
 def _in(*names: str) -> list[str]:

@@ -76,7 +76,8 @@ def dvc_pipeline(task: str) -> dict[str, Any]:
     stages = {}
     for step in STEPS[task]:
         stage = {
-            "cmd": f"exec sh {LAUNCHER} {step.name}" + " ${key}" * step.per_stage,
+            # DVC's variable holds `train@2`. Pasting in ${key} would let the shell read a name as code.
+            "cmd": f"exec sh {LAUNCHER} " + ('"$DVC_STAGE"' if step.per_stage else step.name),
             "deps": list(step.deps),
             "params": list(step.params),
             "outs": list(step.writes),

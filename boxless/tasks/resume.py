@@ -11,6 +11,7 @@ from boxless.core.params import Params
 from boxless.core.params.load import value_at
 from boxless.core.progress import say
 from boxless.tasks.fingerprint import code_fingerprint, fingerprint
+from boxless.tasks.graph import FEATURES
 from boxless.tasks.guard import InputEdited
 from boxless.tasks.nodes import Node
 from boxless.tasks.project import Project
@@ -19,16 +20,19 @@ from boxless.tasks.shared import Shared
 
 def inputs_fingerprint(project: Project[Params], node: Node) -> str:
     values = [value_at(project.params, key) for key in node.params]
-    files = [_content(project.root / dep) for dep in node.deps]
+    files = [_content(project.root, dep) for dep in node.deps]
     return fingerprint(node.name, code_fingerprint(node.step.import_name), values, files)
 
 
-def _content(path: Path) -> object:
+def _content(root: Path, dep: str) -> object:
+    path = root / dep
     if not path.is_dir():
         return file_digest(path)
+    files = sorted(file for file in path.iterdir() if file.is_file())
     # Features run to gigabytes. Each is named for its image, and any change in how they were
     # computed shows in the first values.
-    return [(file.name, file.stat().st_size, _head(file)) for file in sorted(path.iterdir())]
+    digest = _head if dep == FEATURES else file_digest
+    return [(file.name, file.stat().st_size, digest(file)) for file in files]
 
 
 def _head(path: Path) -> str:

@@ -6,6 +6,7 @@ from boxless.core.errors import BoxlessError
 from boxless.core.params import DetectParams
 from boxless.flows.ablation import ablation_table, parse_switch, run_ablation, run_grid
 from boxless.flows.create import init_project
+from boxless.flows.variants import VARIANT
 from tests.projects import TINY
 
 PARAMS = DetectParams()
@@ -54,5 +55,5 @@ def test_a_real_grid_trains_a_shared_stage_once(tiny_data, tmp_path, capfd):
     output = "".join(capfd.readouterr())
     assert output.count("train@1: 30 steps") == output.count("train@2: 30 steps") == 1
     assert (root / "params.yaml").read_text() == before
-    last = json.loads((root / "artifacts" / "2" / "metrics.json").read_text())
+    last = json.loads((root / VARIANT / "artifacts" / "2" / "metrics.json").read_text())
     assert json.loads((root / "ablation.json").read_text())[1]["runs"][0]["map_voc07"] == last["map_voc07"]

@@ -93,11 +93,11 @@ def test_an_upgrade_reruns_the_steps_whose_code_changed(copied, tmp_path):
     assert repro(copied, "evaluate@2", PYTHONPATH=str(package.parent)) == {"code", "truth"}
 
 
-def test_a_variant_runs_through_the_cache_and_leaves_the_parameters_alone(copied, capsys):
+def test_a_variant_runs_through_the_cache_and_leaves_the_project_alone(copied, capsys):
     text, params = (copied / "params.yaml").read_text(), read_params(copied / "params.yaml")
-    metrics = run_variant(copied, apply_overrides(params, ["stages=1"]), until="evaluate@1")
-    assert metrics == json.loads((copied / "artifacts" / "1" / "metrics.json").read_text())
-    assert "steps on" not in capsys.readouterr().err  # nothing was trained
+    metrics = run_variant(copied, apply_overrides(params, ["predict.nms=0.9"]), until="evaluate@1")
+    assert metrics != json.loads((copied / "artifacts" / "1" / "metrics.json").read_text())
+    assert re.findall(r"(\w+): (?:computing|\d+ steps)", capsys.readouterr().err) == ["predict"]
     assert (copied / "params.yaml").read_text() == text
     assert is_clean(copied)
 

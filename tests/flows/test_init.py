@@ -15,6 +15,8 @@ from boxless.flows.folder import PREVIOUS_GRAPH, dvc_text, refresh
 from boxless.flows.form import Overrides
 from boxless.flows.params_file import params_text
 from boxless.flows.presets import load_preset, preset_names
+from boxless.tasks.nodes import find_node
+from boxless.tasks.watch import input_files
 from tests.flows.support import finished, repro, write_scenes
 
 REPOSITORY = Path(__file__).parents[2]
@@ -56,6 +58,21 @@ def test_dvc_repro_with_awkward_names_inside_the_data_and_a_git_repository(tiny_
     assert "prepare" in Dvc(root).changed()
 
 
+def seen(root, step="prepare"):
+    """DVC's own digests of a step's input files."""
+    from dvc.repo import Repo
+
+    with chdir(root), Repo() as repo:
+        [stage] = repo.stage.collect(step)
+        return [dep.get_hash() for dep in stage.deps if dep.exists and dep.def_path != "params.yaml"]
+
+
+def images_beside_the_table(tiles):
+    for image in (tiles / "images").iterdir():
+        image.rename(tiles / image.name)
+    (tiles / "tags.csv").write_text((tiles / "tags.csv").read_text().replace("images/", ""))
+
+
 def linked_folder(tiles):
     (tiles / "images").symlink_to((tiles / "images").rename(tiles.parent / "elsewhere"))
 
@@ -79,25 +96,51 @@ def awkward_folder_name(tiles):
 
 
 @pytest.mark.parametrize(
-    "arrange", [Path, linked_folder, dvc_project, table_in_a_folder_beside_the_images, awkward_folder_name]
+    "arrange",
+    [
+        Path,
+        images_beside_the_table,
+        linked_folder,
+        dvc_project,
+        table_in_a_folder_beside_the_images,
+        awkward_folder_name,
+    ],
 )
 def test_dvc_sees_every_image_however_it_is_reached(tiles, tmp_path, arrange):
-    from dvc.repo import Repo
-
-    def seen():
-        with chdir(tmp_path / "project"), Repo() as repo:
-            [stage] = repo.stage.collect("prepare")
-            return [dep.get_hash() for dep in stage.deps if dep.exists and dep.def_path != "params.yaml"]
-
     images = [path.name for path in (tiles / "images").iterdir()]
     init_project(arrange(tiles) or tiles / "tags.csv", tmp_path / "project")
-    before = seen()
+    before = seen(tmp_path / "project")
     image = next(path for path in tmp_path.rglob(images[0]) if "project" not in path.parts)
+    image.with_name(f"{image.name}.aux.xml").write_text("<PAMDataset/>")  # as QGIS leaves one
+    refresh(tmp_path / "project")
+    assert seen(tmp_path / "project") != before
+    before = seen(tmp_path / "project")
     image.write_bytes(b"another picture")
-    assert seen() != before
+    assert seen(tmp_path / "project") != before
     image.unlink()  # DVC would stop at a dangling link
     refresh(tmp_path / "project")
-    assert seen() != before
+    assert seen(tmp_path / "project") != before
+
+
+def test_dvc_sees_a_folder_of_weights(fresh, tmp_path):
+    (tmp_path / "weights").mkdir()
+    refresh(fresh, [f"backbone.weights={tmp_path / 'weights'}"])
+    before = seen(fresh, "features")
+    (tmp_path / "weights" / "model.safetensors").write_text("others")
+    assert seen(fresh, "features") != before
+
+
+def test_the_guard_skips_a_project_that_lies_in_its_boxes_folder(tiles):
+    root = tiles / "runs" / "a"
+    params = init_project(tiles / "tags.csv", root, boxes=tiles)
+    names = {file.name for file in input_files(root, find_node(params, "truth"), params)}
+    assert "boxes.csv" in names
+    assert "params.yaml" not in names
+
+
+def test_a_stages_name_never_reaches_the_shell():
+    for step in YAML(typ="safe").load(dvc_text("detect"))["stages"].values():
+        assert "${" not in step.get("do", step)["cmd"]
 
 
 def test_git_is_left_out_where_it_ignores_the_project(tiny_data, tmp_path):

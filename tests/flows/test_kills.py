@@ -186,7 +186,7 @@ def test_a_full_disk_is_a_clear_failure_and_the_next_run_is_right(scene_project,
     """
     output = finished(shutil.which("unshare"), "-rm", "sh", "-c", script, BIN, cwd=tmp_path)
     assert re.search(r"with 200 KiB(?s:.*)error: no room to write(?s:.*)with 0 KiB", output)
-    assert output.partition("with 0 KiB")[2].count("No space left on device") >= 2
+    assert output.partition("with 0 KiB")[2].count("error: no room to write") == 2
     repro(root, "train")
     assert (tmp_path / "weights.safetensors").read_bytes() == (
         root / "artifacts/train/weights.safetensors"

@@ -12,6 +12,7 @@ from boxless.flows.params_file import update_params
 from boxless.tasks import runner
 from boxless.tasks.guard import InputEdited
 from boxless.tasks.shared import Shared
+from boxless.tasks.watch import watch_extras
 
 
 class Killed(Exception):
@@ -93,6 +94,7 @@ def test_an_edit_under_a_step_fails_it_only_if_the_step_reads_the_thing(root, ru
 def test_another_worker_finds_the_checkpoint_and_another_version_is_refused(root, run, tmp_path, monkeypatch):
     shared = Shared(str(tmp_path / "shared"))
     monkeypatch.setattr(os, "environ", os.environ | shared.environment())
+    watch_extras(root, read_params(root / "params.yaml"))
     other = shutil.copytree(root, tmp_path / "other")
 
     def save_until_sent(project):

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
+from prefect.types.entrypoint import EntrypointType
 
 from boxless.core.progress import say
 from boxless.flows.entrypoints import pipeline, stage
@@ -53,4 +54,5 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
     """An optional value as one empty input. The UI would show `int | None` as a pair of tabs."""
     if "anyOf" not in field:
         return field
-    return {key: value for key, value in field.items() if key not in ("anyOf", "default")} | field["anyOf"][0]
+    common = {key: value for key, value in field.items() if key not in ("anyOf", "default")}
+    return {**common, **field["anyOf"][0]}

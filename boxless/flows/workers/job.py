@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.client.schemas.objects import State
 from prefect.exceptions import TerminationSignal
 from prefect.logging.handlers import APILogHandler
-from prefect.states import Cancelled, Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import write_text
 from boxless.core.params import Params
+from boxless.core.params.data import DataParams
 from boxless.core.params.load import read_params
 from boxless.flows.dvc import Dvc
 from boxless.flows.folder import exclusive, write_files
@@ -26,13 +28,13 @@ from boxless.flows.processes import Interrupted, failure, python, relay
 from boxless.flows.workers.start import WORKSPACE
 from boxless.flows.workers.storage import fetch_images, remote_config, usable
 from boxless.tasks.fingerprint import fingerprint
-from boxless.tasks.graph import CODE, WATCHED
+from boxless.tasks.graph import CODE
 from boxless.tasks.lifeline import die_with_owner
 from boxless.tasks.nodes import Node, find_node
 from boxless.tasks.per_image import SHARD, in_shard
 from boxless.tasks.project import Project
 from boxless.tasks.shared import Shared
-from boxless.tasks.watch import link_files
+from boxless.tasks.watch import watch_extras
 
 JOB_FILES = ("params.yaml", "dvc.lock")
 PULSE_SECONDS = 5
@@ -98,7 +100,7 @@ def _set_up_workspace(root: Path, shared: Shared, job: str) -> Params:
     params = read_params(root / "params.yaml")
     write_text(remote_config(shared), root / ".dvc" / "config.local")
     write_files(root, params.task)
-    link_files(root / WATCHED / "proposals", {})
+    watch_extras(root, params.model_copy(update={"data": DataParams()}))  # weights, but none of the data
     return params
 
 
