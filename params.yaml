@@ -273,7 +273,7 @@ last_stage: "3"
 
 pseudo:
   # Detections that score higher become pseudo-labels.
-  gamma: 0.7
+  gamma: 0.9
   # A seed stays a label if a detection that scores higher lies on it. Each tag keeps at least its best.
   confirm: 0.3
 
