@@ -118,7 +118,7 @@ def test_confirmed_seeds_stay_and_the_rest_go():
 
     seeds = ships([[0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]], [1, 1, 1])
     found = ships([[0, 0, 12, 10], [20, 0, 30, 10], [60, 0, 70, 10], [0, 0, 25, 12]], [0.4, 0.2, 0.9, 0.8])
-    labels = select_pseudo_labels(found, np.array([True]), seeds, PseudoParams())
+    labels = select_pseudo_labels(found, np.array([True]), seeds, PseudoParams(gamma=0.7))
     assert boxes(labels) == [[0, 0, 11, 10], [60, 0, 70, 10]]
 
 
