@@ -133,6 +133,7 @@ stages:
       - model
       - ipr
       - pbcl
+      - predict.sizes
       - stages.${key}
       outs:
       - artifacts/${key}/weights.safetensors

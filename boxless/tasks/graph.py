@@ -125,7 +125,7 @@ DETECT = [
         "train",
         "gpu",
         reads=[IMAGES, RADIOMETRY, TAGS, FEATURES, PROPOSALS, *_of("${item.after}", WEIGHTS, LABELS)],
-        params=["seed", *NETWORK, "proposals", "model", "ipr", "pbcl", "stages.${key}"],
+        params=["seed", *NETWORK, "proposals", "model", "ipr", "pbcl", "predict.sizes", "stages.${key}"],
         writes=[WEIGHTS],
         plots={
             "artifacts/${key}/log.csv": {"x": "step"},
