@@ -13,7 +13,7 @@ export DATA OUT
 
 run: $(INSTALLED)  ## train on the generated demo, or with DATA=path on your own data
 ifeq ($(DATA),)
-	test -f data/tags.csv || $(BIN)/python -m boxless.data.demo data
+	test -f data/tags.csv || $(BIN)/python -m boxless.data.demo data --count 100
 	$(BIN)/boxless run .
 else
 	$(BIN)/boxless train "$$DATA" --out "$$OUT"
