@@ -16,7 +16,8 @@ from boxless.data.headers import Header, read_header
 from boxless.data.listing import Entry, Listing
 from boxless.data.radiometry import SAMPLED_IMAGES, fit_stretch, missing_band, sample_values
 from boxless.data.readers import read_listing, table_in
-from boxless.data.readers.layouts import class_folders, recognise
+from boxless.data.readers.class_folders import class_folders
+from boxless.data.readers.layouts import recognise
 from boxless.data.repairs import repaired_boxes, spellings
 from boxless.data.samples import Dataset, Sample
 from boxless.data.sources import sidecars

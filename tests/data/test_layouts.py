@@ -167,6 +167,35 @@ def test_class_folders(tmp_path):
     assert "nothing that tags them" in problems(tmp_path / "x/Images/train/sea")[0]
 
 
+@pytest.mark.parametrize("above", ["", "Images/", "train/"])
+def test_a_class_folder_with_no_image_is_named(tmp_path, above):
+    pictures(tmp_path, *(f"{above}sea/{number}.jpg" for number in range(3)))
+    (tmp_path / above / "forest").mkdir()
+    assert f"{tmp_path / above / 'forest'} has none" in problems(tmp_path)[0]
+
+    pictures(tmp_path, *(f"{above}town/deep/{number}.jpg" for number in range(3)))
+    for stray in ("river/Thumbs.db", ".git/HEAD", "__MACOSX/._1.jpg", "project/dvc.yaml"):
+        write(tmp_path / above / stray, "")
+    dataset = read(tmp_path)
+    assert dataset.classes == ["sea", "town"]
+    assert dataset.notes == [
+        f"class folders left out, having no image: 2 (first: {tmp_path / above / 'forest'})"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "unlisted"),
+    [
+        (["train/sea", "train/town", "val/sea", "docs/figures"], ["sea", "town"], 3),
+        (["train/fast", "train/slow", "ship"], ["ship", "train"], 0),
+    ],
+)
+def test_pictures_beside_the_splits_do_not_turn_them_into_classes(tmp_path, folders, classes, unlisted):
+    pictures(tmp_path, *(f"{folder}/{number}.jpg" for folder in folders for number in range(3)))
+    dataset = read(tmp_path)
+    assert (dataset.classes, len(dataset.unlisted)) == (classes, unlisted)
+
+
 def test_flaws_are_repaired_and_counted(tmp_path):
     build(tmp_path, "VOC")
     good, over, flat, off = (

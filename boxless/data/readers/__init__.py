@@ -8,7 +8,8 @@ from boxless.data.findings import Findings
 from boxless.data.folders import UNREAD, is_image, list_files, unread_images
 from boxless.data.listing import Entry, Listing
 from boxless.data.readers.box_table import has_boxes, read_boxes
-from boxless.data.readers.layouts import Layout, class_folders, read_layout, recognise
+from boxless.data.readers.class_folders import class_folders, empty_class_folders
+from boxless.data.readers.layouts import Layout, read_layout, recognise
 from boxless.data.readers.table_images import find_table_images
 from boxless.data.readers.tags import read_tags
 from boxless.data.readers.voc import xml_layout
@@ -49,13 +50,17 @@ def _read_folder(root: Path, wanted: Wanted, findings: Findings) -> Listing:
         return _read_file(root / table, wanted, findings)
     if wanted != "tags":
         raise DatasetError(f"{root}: no boxes found; give a table of boxes, or a {LAYOUTS} folder")
+    empty = empty_class_folders(root, files)
     if listing := class_folders(root, files):
         for name in unread_images(files):
             findings.count(UNREAD, str(root / name))
+        for folder in empty:
+            findings.count("class folders left out, having no image", str(folder))
         return listing
     raise DatasetError(
         f"{root}: {sum(map(is_image, files))} images, and nothing that tags them; give a table with columns "
         f"image,tags, a folder with one subfolder per class, or a {LAYOUTS} folder"
+        + (f". Two class folders must hold images, and {empty[0]} has none" if empty else "")
     )
 
 

@@ -1,16 +1,15 @@
 """Dataset folders, recognised by what they hold."""
 
-import posixpath
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from boxless.data.findings import Findings
 from boxless.data.folders import is_image, suffix_of
-from boxless.data.listing import SPLIT_WORDS, Entry, Listing, clean
+from boxless.data.listing import Entry, Listing
 from boxless.data.names import NameIndex, ambiguous, split_in
 from boxless.data.readers import coco, lines, voc
 from boxless.data.readers.declared_splits import declare_splits, is_split_list
@@ -143,26 +142,3 @@ def _find_images(listing: Listing, negatives: set[str], findings: Findings) -> N
             findings.problems.append(ambiguous(entry.place, entry.name, found))
         elif found and (owner := owners.setdefault(found[0], entry)).name != entry.name:
             findings.problems.append(f"{entry.place} and {owner.place} both annotate {found[0]}; keep one")
-
-
-def class_folders(root: Path, files: list[str]) -> Listing | None:
-    """CLASS/image or SPLIT/CLASS/image, under any folders that all the images share."""
-    images = [name for name in files if is_image(name)]
-    folders = {name: name.split("/")[:-1] for name in images if "/" in name}
-    depth = len(PurePosixPath(posixpath.commonpath([posixpath.dirname(n) for n in folders] or [""])).parts)
-    tops = {parts[depth].lower() for parts in folders.values() if len(parts) > depth}
-    has_splits = tops <= SPLIT_WORDS.keys()
-    entries = [
-        Entry(
-            name,
-            str(root / name),
-            image=name,
-            tags=[clean(parts[depth + has_splits])],
-            split=SPLIT_WORDS[parts[depth].lower()] if has_splits else None,
-        )
-        for name, parts in folders.items()
-        if len(parts) > depth + has_splits
-    ]
-    if len({tag for entry in entries for tag in entry.tags or ()}) < 2:
-        return None
-    return Listing("class folders", root, entries, [], images)
