@@ -68,7 +68,7 @@ def _inseparable(shown: dict[str, set[str]], count: int) -> Iterator[str]:
         yield "the classes are '0' and '1'; if they mean absent and present, name the column after the class"
     for tag, images in shown.items():
         if len(images) == count:
-            yield f"every training image is tagged {tag!r}, so it cannot be learnt; add images without it"
+            yield f"every training image is tagged {tag!r}, so tags say little of it; add some without it"
 
 
 def _identical(dataset: Dataset) -> Iterator[str]:
