@@ -1,7 +1,9 @@
 """What the classifier's steps share: labelled images, and the network's scores of them."""
 
+import hashlib
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,12 +12,14 @@ from torch import Tensor
 
 from boxless.core.errors import DatasetError
 from boxless.core.params import SceneParams
-from boxless.core.progress import track
 from boxless.data.model_folder import ModelCard
 from boxless.data.rasters import read_image
 from boxless.inference.classifier import ImageClassifier
 from boxless.models.bank import fit_bank
 from boxless.models.device import Compute
+from boxless.tasks.fingerprint import fingerprint
+from boxless.tasks.guard import unchanged_images
+from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 from boxless.training.scenes import Scene
 
@@ -64,14 +68,32 @@ def make_classifier(project: Project[SceneParams], weights: dict[str, Tensor]) -
 def size_scores(
     project: Project[SceneParams], classifier: ImageClassifier, images: Sequence[Image], name: str
 ) -> Tensor:
-    """[N, sizes, C]"""
+    """[N, sizes, C]. Images are scored in batches and stored singly, so that the step resumes."""
     largest = max((image.width * image.height for image in images), default=1)
     count = max(1, PIXELS_PER_READ // max(largest, classifier.net.size**2))
-    starts, scores = range(0, len(images), count), [classifier.size_scores([])]
-    for start in track(starts, f"{name}, batches", len(starts)):
-        pixels = [read_image(image.path, project.radiometry) for image in images[start : start + count]]
-        scores.append(classifier.size_scores(pixels))
-    return torch.cat(scores)
+    places = {image: divmod(place, count) for place, image in enumerate(images)}
+
+    @lru_cache(maxsize=2)  # the batch at hand survives a visit to a later copy of one of its images
+    def batch_scores(batch: int) -> Tensor:
+        chosen = images[batch * count : (batch + 1) * count]
+        with unchanged_images(chosen):
+            return classifier.size_scores([read_image(image.path, project.radiometry) for image in chosen])
+
+    def score(image: Image, path: Path) -> None:
+        batch, row = places[image]
+        np.save(path, batch_scores(batch)[row : row + 1].numpy())
+
+    paths = per_image(project, name, images, _scores_key(project, classifier), score, ".npy")
+    return torch.cat([classifier.size_scores([]), *(torch.from_numpy(np.load(path)) for path in paths)])
+
+
+def _scores_key(project: Project[SceneParams], classifier: ImageClassifier) -> str:
+    """All that an image's scores depend on besides its pixels."""
+    params, weights = project.params, hashlib.sha256()
+    for value in classifier.net.state_dict().values():
+        weights.update(value.cpu().numpy().tobytes())
+    settings = (params.backbone, params.model, params.predict, classifier.sizes, str(classifier.compute))
+    return fingerprint(weights.hexdigest(), project.radiometry, settings)
 
 
 def train_bank(

@@ -68,7 +68,8 @@ def check_declarations(finished, params, scratch, monkeypatch):
             is_same = (root / file).read_bytes() == (finished / file).read_bytes()
             if not is_same and node.name not in ("prepare", "code"):  # those hold paths and live code
                 problems.append(f"{node.name} gives another {file} from its declared inputs alone")
-        if node.step.sharded != (root / STORE).exists() and node.step.name in ("proposals", "predict"):
+        shards = node.step.import_name in ("boxless.tasks.proposals", "boxless.tasks.predict")
+        if shards and node.step.sharded != (root / STORE).exists():
             problems.append(f"{node.name}: `sharded` does not say whether it calls per_image")
     assert not problems, "declare these in tasks/graph.py:\n" + "\n".join(problems)
 

@@ -16,6 +16,7 @@ from boxless.models.device import Compute
 from boxless.models.dwsl import SceneNet
 from boxless.reports.evidence import GREEN, RED, draw_evidence
 from boxless.tasks import scene_evaluate
+from boxless.tasks import scenes as scene_steps
 from boxless.tasks.in_process import run_in_process
 from boxless.tasks.project import Project
 from boxless.training import scenes
@@ -133,6 +134,29 @@ def test_a_test_split_is_never_learnt_and_scores_the_saved_model_with_its_bank(t
     np.testing.assert_allclose(
         classifier_of(tmp_path)([pixels])[0], [row["score"] for row in rows], atol=1e-3
     )
+
+
+def test_interrupted_scoring_resumes_but_never_with_another_networks_scores(trained, monkeypatch):
+    project = Project(trained, tiny_params("bank.sizes=[48]"))
+    classifier = scene_steps.make_classifier(project, scene_steps.trained_weights(project))
+    images, read = project.images[:9], []
+    expected = classifier.size_scores([read_image(image.path, project.radiometry) for image in images])
+
+    def read_until_stopped(path, radiometry):
+        read.append(path)
+        if len(read) == 5:
+            raise KeyboardInterrupt
+        return read_image(path, radiometry)
+
+    monkeypatch.setattr(scene_steps, "read_image", read_until_stopped)
+    monkeypatch.setattr(scene_steps, "PIXELS_PER_READ", 2 * max(each.width * each.height for each in images))
+    with pytest.raises(KeyboardInterrupt):
+        scene_steps.size_scores(project, classifier, images, "bank")
+    torch.testing.assert_close(scene_steps.size_scores(project, classifier, images, "bank"), expected)
+    assert read[5:] == [image.path for image in images[4:]]
+
+    classifier.net.classes.bias.data += 1
+    torch.testing.assert_close(scene_steps.size_scores(project, classifier, images, "bank"), expected + 1)
 
 
 def test_one_image_classes_stray_files_and_a_large_k_work(tmp_path):
