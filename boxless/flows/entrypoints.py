@@ -10,6 +10,7 @@ from boxless.core.params.load import apply_overrides
 from boxless.flows.dvc import Dvc
 from boxless.flows.folder import exclusive, project_params, refresh
 from boxless.flows.form import Overrides
+from boxless.flows.local import LocalSteps
 from boxless.flows.pipeline import Reproduce, log, run_steps
 from boxless.flows.workers.dispatch import Dispatcher
 from boxless.flows.workers.start import PROJECT
@@ -23,7 +24,7 @@ def run_flow(
     """`boxless run`, in the project folder, whose lock the command holds."""
     root = Path.cwd()
     params = project_params(root)
-    reproduce = _executor(root, params, workers, shards)
+    reproduce = _executor(root, params, until, workers, shards)
     run_steps(root, params, None if changed is None else set(changed), until, reproduce)
 
 
@@ -60,10 +61,10 @@ def _served(until: str | None, overrides: Overrides, workers: bool) -> None:
         params = refresh(root, settings)
         for setting in settings:
             log(f"params.yaml: {setting}")
-        run_steps(root, params, Dvc(root).changed(), until, _executor(root, params, workers, None))
+        run_steps(root, params, Dvc(root).changed(), until, _executor(root, params, until, workers, None))
 
 
-def _executor(root: Path, params: Params, workers: bool, shards: int | None) -> Reproduce:
+def _executor(root: Path, params: Params, until: str | None, workers: bool, shards: int | None) -> Reproduce:
     if workers:
         return Dispatcher(root, params, shards).reproduce
-    return lambda node: Dvc(root).reproduce(node.name, "--single-item", log=log)
+    return LocalSteps(root, params, until, log).reproduce
