@@ -7,7 +7,7 @@ from pathlib import Path
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import write_text
-from boxless.core.params import Params
+from boxless.core.params import Params, SceneParams
 from boxless.core.params.load import apply_overrides, read_params, validate
 from boxless.core.progress import say
 from boxless.data.checks import check_data
@@ -15,6 +15,7 @@ from boxless.data.datasets import dataset_files, is_class_folders
 from boxless.flows.folder import exclusive, is_project, set_up
 from boxless.flows.params_file import differences, params_text
 from boxless.flows.presets import load_preset
+from boxless.metrics.accuracy import check_groups
 from boxless.tasks.graph import DATA
 from boxless.tasks.watch import link, named_paths, watch_dataset
 
@@ -41,7 +42,10 @@ def init_project(
     params = _with_paths(params, str(data), boxes)
     root, (folder, inside) = out.resolve(), _locate(data)
     _check_target(out, folder)
-    say(check_data(params.data).text())
+    summary = check_data(params.data)
+    say(summary.text())
+    if isinstance(params, SceneParams):  # or a misspelt class would show only after the training
+        check_groups(params.groups, summary.classes)
 
     params = _with_paths(params, Path(DATA, inside).as_posix(), None)
     try:

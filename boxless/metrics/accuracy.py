@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from boxless.core.errors import BoxlessError
 from boxless.core.records import Ints
 
 
@@ -16,6 +17,14 @@ def confusion_matrix(actual: Sequence[str], predicted: Sequence[str], classes: S
     for row, column in zip(actual, predicted, strict=True):
         counts[index[row], index[column]] += 1
     return counts
+
+
+def check_groups(groups: Mapping[str, Collection[str]], classes: Sequence[str]) -> None:
+    for group, names in groups.items():
+        if unknown := sorted(set(names) - set(classes)):
+            raise BoxlessError(
+                f"groups.{group}: no class is named {unknown[0]!r}; choose from {', '.join(classes)}"
+            )
 
 
 def accuracies(

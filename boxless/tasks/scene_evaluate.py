@@ -1,16 +1,14 @@
 """Score the held-out predictions: overall, by class and by group of classes."""
 
-from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from boxless.core.errors import BoxlessError
 from boxless.core.files import write_json
 from boxless.core.params import SceneParams
 from boxless.data.spreadsheet import write_csv
 from boxless.data.tables import CLASS_SCORES, read_table
-from boxless.metrics.accuracy import accuracies, confusion_matrix
+from boxless.metrics.accuracy import accuracies, check_groups, confusion_matrix
 from boxless.reports.scenes import Verdict
 from boxless.tasks.project import Project
 
@@ -35,14 +33,6 @@ def run(project: Project[SceneParams]) -> None:
     write_csv(
         pa.table(pairs, pa.schema(dict.fromkeys(pairs, pa.string()))), project.artifact("confusion.csv")
     )
-
-
-def check_groups(groups: Mapping[str, Collection[str]], classes: Sequence[str]) -> None:
-    for group, names in groups.items():
-        if unknown := sorted(set(names) - set(classes)):
-            raise BoxlessError(
-                f"groups.{group}: no class is named {unknown[0]!r}; choose from {', '.join(classes)}"
-            )
 
 
 def verdicts(project: Project[SceneParams], split: str, table: str = "scores.parquet") -> list[Verdict]:

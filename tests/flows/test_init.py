@@ -159,6 +159,8 @@ def test_class_folders_give_a_classifier_and_the_data_stays_untouched(tmp_path):
     assert listing(data) == before
     with pytest.raises(BoxlessError, match="--boxes scores detectors"):
         init_project(data, tmp_path / "project", boxes=data)
+    with pytest.raises(BoxlessError, match="no class is named 'drak'"):
+        init_project(data, tmp_path / "project", overrides=["groups={dim: [drak]}"])
 
 
 def test_a_mistake_writes_nothing(tiles, tmp_path):
