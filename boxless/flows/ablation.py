@@ -43,10 +43,12 @@ def parse_switch(text: str, params: DetectParams) -> Switch:
     if text in ("ipr", "pbcl"):
         return text.upper(), {"off": f"{text}.enabled=false", "on": f"{text}.enabled=true"}
     if text == "plms":
-        return "PLMS", {
-            "off": "stages=1",
-            "on": f"stages={len(params.stages) if len(params.stages) > 1 else 3}",
-        }
+        if len(params.stages) == 1:  # copies of the first would lack the later stages' augmentation and rates
+            raise BoxlessError(
+                "--switch plms: this project has one stage, so there is no PLMS to turn off; make it "
+                "with its preset's stages, or name other switches, such as --switch ipr --switch pbcl"
+            )
+        return "PLMS", {"off": "stages=1", "on": f"stages={len(params.stages)}"}
     key, _, listed = text.partition("=")
     values = list(dict.fromkeys(value.strip() for value in re.split(r",(?![^\[]*\])", listed)))
     if len(values) < 2 or not all(values):

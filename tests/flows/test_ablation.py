@@ -4,6 +4,7 @@ import pytest
 
 from boxless.core.errors import BoxlessError
 from boxless.core.params import DetectParams
+from boxless.core.params.load import apply_overrides
 from boxless.flows.ablation import ablation_table, parse_switch, run_ablation, run_grid
 from boxless.flows.create import init_project
 from boxless.flows.variants import VARIANT
@@ -44,6 +45,11 @@ def test_any_parameter_is_a_switch_even_with_lists_as_values():
 def test_a_bad_switch_is_refused_before_anything_runs(switch, message):
     with pytest.raises(BoxlessError, match=message):
         grid([switch], 1, lambda params: pytest.fail("it ran"))
+
+
+def test_plms_is_no_switch_in_a_project_of_one_stage():
+    with pytest.raises(BoxlessError, match="has one stage"):
+        parse_switch("plms", apply_overrides(PARAMS, ["stages=1"]))
 
 
 @pytest.mark.slow
