@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from boxless.core.errors import BoxlessError
-from boxless.core.params.load import apply_overrides
+from boxless.core.params.load import apply_overrides, value_at
 from boxless.data.demo import write_demo
 from boxless.data.model_folder import load_model
 from boxless.data.rasters import read_image
@@ -137,6 +137,30 @@ def test_presets_hold_the_published_schedules(name, steps, rate):
         (each.schedule.steps, each.schedule.lr, each.strong) for each in load_preset(name).stages.values()
     ]
     assert stages == [(steps[0], rate, False), (steps[1], rate / 2, True), (steps[1], rate / 2, True)]
+
+
+@pytest.mark.parametrize("name", ["paper-dior", "paper-nwpu", "paper-hrsc"])
+def test_presets_hold_the_other_values_of_section_four_b(name):
+    """Some are the schema's defaults, which are tuned for `fast`."""
+    params = load_preset(name)
+    published = {
+        "model": {"refinements": 3, "omega": 1, "sizes": [480, 576, 688, 864, 1200]},
+        "ipr": {"enabled": True, "beta": 0.1, "tau": 0.9, "psi": 1e-5, "epsilon": 1},
+        "pbcl": {"enabled": True, "delta": 0.3, "negatives": 10, "weight": 0.1},
+        "pseudo": {"gamma": 0.7},
+        "predict": {"nms": 0.3, "vote": 1, "tag_power": 0, "flip": True, "sizes": [576, 688, 864, 1200]},
+        **{
+            f"stages.{stage}.schedule": {
+                "optimizer": "sgd",
+                "batch": 1,
+                "momentum": 0.9,
+                "weight_decay": 5e-4,
+            }
+            for stage in "123"
+        },
+    }
+    for section, values in published.items():
+        assert {key: value_at(params, f"{section}.{key}") for key in values} == values
 
 
 @pytest.mark.parametrize(

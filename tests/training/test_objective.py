@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from boxless.core.errors import RunError
 from boxless.core.params.detection import StageParams
 from boxless.core.params.load import apply_overrides
 from boxless.core.records import Detections
@@ -19,6 +20,7 @@ from boxless.models.detector import Detector
 from boxless.models.device import Compute
 from boxless.models.wsddn import ContrastBranch, stream_width, two_stream_scores
 from boxless.training.bags import Bag, merge_equal_rois, random_view
+from boxless.training.log import Log
 from boxless.training.objective import detection_loss
 
 CPU = torch.device("cpu")
@@ -100,6 +102,38 @@ def test_pbcl_trains_the_backbone_or_else_the_first_layer(preset, reached):
     assert all(name.startswith(reached) for name in moved)
 
 
+VARIANTS = [["paper-nwpu"], ["paper-nwpu", "model.miner=pcl"], ["paper-lite"], ["fast"]]
+
+
+@pytest.mark.parametrize("setting", VARIANTS, ids=str)
+def test_bf16_gives_about_the_same_losses(setting):
+    detector, bag = detector_and_bag(*setting)
+    with Compute(CPU, bf16=True).autocast():
+        step = loss(detector, [bag])
+    sum(step.terms.values()).backward()
+    assert step.counts["rebuilt"] > 0
+    assert values(step)["refine"] == pytest.approx(values(loss(detector, [bag]))["refine"], rel=0.2)
+
+
+@pytest.mark.parametrize("setting", VARIANTS, ids=str)
+def test_diverged_weights_pass_through_mining_and_clustering_to_be_named(setting):
+    detector, bag = detector_and_bag(*setting)
+    for value in detector.parameters():
+        if value.requires_grad:
+            value.data.fill_(torch.nan)
+    log = Log("train@1", steps=1)
+    log.add(1, loss(detector, [bag]))
+    with pytest.raises(RunError, match=r"`(mil|refine)` became nan at step 1, on image"):
+        log.read()
+
+
+@pytest.mark.parametrize("setting", VARIANTS, ids=str)
+def test_a_bag_of_one_proposal_has_a_finite_loss(setting):
+    detector, bag = detector_and_bag(*setting)
+    total = sum(values(loss(detector, [replace(bag, proposals=bag.proposals[:1])])).values())
+    assert 0 < total < np.inf
+
+
 def test_merging_drops_only_boxes_that_pool_alike():
     _, bag = detector_and_bag("fast")
     bag = replace(bag, proposals=bag.proposals / 3)
@@ -156,9 +190,7 @@ def test_size_histogram():
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize(
-    "setting", [["paper-nwpu"], ["paper-nwpu", "model.miner=pcl"], ["paper-lite"], ["fast"]], ids=str
-)
+@pytest.mark.parametrize("setting", VARIANTS, ids=str)
 def test_cuda_gives_the_cpus_losses_and_gradients(setting, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     detector, bag = detector_and_bag(*setting)
