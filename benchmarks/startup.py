@@ -27,11 +27,13 @@ def count_compilations() -> int:
     from boxless.kernels.roi_pool import max_roi_pool
     from boxless.kernels.selective_search import selective_search
     from boxless.metrics.matching import match
+    from boxless.models.context_pool import context_pool
 
     with install_recorder("numba:compile") as recorder:
         boxes = selective_search(np.zeros((32, 32, 3), np.uint8), ProposalParams())
         nms(boxes, iou(boxes, boxes)[0], 0.5)
         match(DETECTIONS.empty_table(), TRUTH.empty_table())
+        context_pool(torch.ones(8, 8, 2, requires_grad=True), torch.tensor(boxes), 2, 0.25).sum().backward()
         for dtype in (torch.float32, torch.bfloat16):
             max_roi_pool(
                 torch.ones(2, 8, 8, dtype=dtype, requires_grad=True), torch.tensor(boxes)

@@ -60,7 +60,10 @@ def predict(
 def score_proposals(
     detector: Detector, inputs: Tensor, proposals: Floats, size: Size, compute: Compute
 ) -> tuple[Floats, Floats, Floats]:
-    """The regressed boxes, their [R, C] scores and the [C] tag scores: means over heads, sizes and flips."""
+    """The regressed boxes, their [R, C] scores and the [C] tag scores: means over heads, sizes and flips.
+
+    Where tags do not depend on the bag, the boxes that the first view rules out are dropped there.
+    """
     views = []
     with _precision(detector, compute):
         for maps, flipped in _views(detector, inputs, compute):
@@ -78,9 +81,12 @@ def score_proposals(
             if detector.heads.regress:
                 moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells
                 moved = flip_boxes(moved, size) if flipped else moved
-            views.append(
-                (moved, scores.cpu().numpy(), detector.tag_scores(maps, outputs.streams).cpu().numpy())
-            )
+            found = scores.cpu().numpy()
+            if detector.heatmap and not views:
+                best = found.max(1)
+                rows = ~(best < min(detector.params.predict.least_score, best.max()))
+                proposals, moved, found = proposals[rows], moved[rows], found[rows]
+            views.append((moved, found, detector.tag_scores(maps, outputs.streams).cpu().numpy()))
     moved, mean_scores, tag_scores = (np.mean(each, axis=0) for each in zip(*views, strict=True))
     return moved, mean_scores, tag_scores
 

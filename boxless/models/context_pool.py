@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from boxless.kernels.bin_means import bin_means
+
 LEAST_SURROUND = 0.8  # cells
-LEAST_AREA = 0.05  # a thinner bin, as at the map's edge, fades to zero
 FLOAT32_CELLS = 200 * 200  # sums over more lose a small box in their rounding
 
 
@@ -20,18 +21,7 @@ def context_pool(table: Tensor, boxes: Tensor, bins: int, surround: float) -> Te
 
     The inner bins tile the box. The outer ring is `surround` of its size wide, and zero outside the map.
     """
-    rows, columns, channels = table.shape
-    xs = _bin_edges(boxes[:, 0::2], bins, surround).clamp(0, columns - 2)
-    ys = _bin_edges(boxes[:, 1::2], bins, surround).clamp(0, rows - 2)
-    (left, x_weights), (top, y_weights) = _neighbours(xs), _neighbours(ys)
-    # Bilinear interpolation of the table is the exact integral of a map that is constant in each cell.
-    entries = top[:, :, None, :, None] * columns + left[:, None, :, None, :]
-    weights = y_weights[:, :, None, :, None].to(table.dtype) * x_weights[:, None, :, None, :]
-    corners = functional.embedding_bag(
-        entries.reshape(-1, 4), table.flatten(0, 1), per_sample_weights=weights.reshape(-1, 4), mode="sum"
-    ).view(len(boxes), bins + 3, bins + 3, channels)
-    areas = ys.diff()[:, :, None] * xs.diff()[:, None, :]
-    return corners.diff(dim=1).diff(dim=2).float() / areas.clamp(min=LEAST_AREA)[..., None]
+    return bin_means(table, *(_bin_edges(boxes[:, axis::2], bins, surround) for axis in (0, 1)))
 
 
 def _bin_edges(ends: Tensor, bins: int, surround: float) -> Tensor:
@@ -39,9 +29,3 @@ def _bin_edges(ends: Tensor, bins: int, surround: float) -> Tensor:
     ring = ((stop - start) * surround).clamp(min=LEAST_SURROUND)
     inner = torch.lerp(start, stop, torch.linspace(0, 1, bins + 1, device=ends.device))
     return torch.cat([start - ring, inner, stop + ring], dim=1)
-
-
-def _neighbours(places: Tensor) -> tuple[Tensor, Tensor]:
-    before = places.floor()
-    share = places - before
-    return torch.stack([before, before + 1], dim=-1).long(), torch.stack([1 - share, share], dim=-1)

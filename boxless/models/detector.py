@@ -31,6 +31,7 @@ class Maps:
     features: Tensor  # [h, w, D] from the backbone
     table: Tensor  # what boxes are pooled from
     contrast: tuple[Tensor, Tensor] | None  # the output of a ContrastBranch
+    heat: Tensor | None  # [C, h, w] from a HeatmapBranch
 
 
 class BoxOutputs(NamedTuple):
@@ -80,10 +81,12 @@ class Detector(nn.Module):
         if self.backbone:
             cells = inputs = self.backbone(inputs.permute(2, 0, 1)[None])[0].permute(1, 2, 0)
         else:
-            cells = self.projection(inputs) if self.projection else inputs.float()
+            inputs = inputs.float()
+            cells = self.projection(inputs) if self.projection else inputs
         table = self.dropout(self.neck(cells) if self.neck else cells)
         table = summed_area(table) if self.params.model.pooling == "average" else table
-        return Maps(inputs, table, self.contrast(cells) if self.contrast else None)
+        contrast = self.contrast(cells) if self.contrast else None
+        return Maps(inputs, table, contrast, self.heatmap(inputs) if self.heatmap else None)
 
     def forward(self, maps: Sequence[Maps], boxes: Sequence[Tensor]) -> BoxOutputs:
         """The boxes of several images, in order, through the heads together."""
@@ -106,28 +109,26 @@ class Detector(nn.Module):
 
     def mil_scores(self, maps: Maps, boxes: Tensor, streams: Tensor) -> Tensor:
         """The paper's q: [R, C] for one whole bag."""
-        if self.heatmap:
-            return box_scores(self.heatmap(maps.features), boxes)
+        if maps.heat is not None:
+            return box_scores(maps.heat, boxes)
         return two_stream_scores(streams, self.class_count)
 
     def tag_scores(self, maps: Maps, streams: Tensor) -> Tensor:
         """[C] probabilities, for one whole bag."""
-        if self.heatmap:
-            return tag_logits(self.heatmap(maps.features), self.params.heatmap.top_k).sigmoid()
+        if maps.heat is not None:
+            return tag_logits(maps.heat, self.params.heatmap.top_k).sigmoid()
         return two_stream_scores(streams, self.class_count).sum(dim=0).clamp(max=1)
 
     def nearby_tag_scores(self, maps: Maps, boxes: Tensor, streams: Tensor) -> Tensor:
         """[R, C] or [C]: `tag_scores` about each box, where the MIL branch can tell."""
-        if self.heatmap:
-            heat = self.heatmap(maps.features)
-            return nearby_tag_logits(heat, self.params.heatmap.top_k, TILE_CELLS, boxes).sigmoid()
+        if maps.heat is not None:
+            return nearby_tag_logits(maps.heat, self.params.heatmap.top_k, TILE_CELLS, boxes).sigmoid()
         return self.tag_scores(maps, streams)
 
     def saliency(self, maps: Maps) -> Tensor:
         """[C, h, w]: the MIL branch's maps where it has any, or else the paper's sum of the channels."""
-        if self.heatmap:
-            heat: Tensor = self.heatmap(maps.features)
-            return heat
+        if maps.heat is not None:
+            return maps.heat
         if maps.contrast:
             return maps.contrast[1]
         return maps.features.detach().sum(dim=2, dtype=torch.float32).expand(self.class_count, -1, -1)
