@@ -36,4 +36,4 @@ def write_classes(folder, counts=(12, 12, 12)):
 
 
 def tiny_params(*overrides):
-    return apply_overrides(load_preset("scenes"), [*TINY, *overrides])
+    return apply_overrides(load_preset("dwsl-dinov2"), [*TINY, *overrides])

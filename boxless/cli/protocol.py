@@ -19,12 +19,15 @@ def protocol(
     splits: Annotated[int, typer.Option(min=1, help="How many seeded 50% splits.")] = 3,
     network: Annotated[
         list[str] | None,
-        typer.Option(help="`baseline`, `top` (DWSL with M = 0) or `dwsl`. Repeatable; by default all three."),
+        typer.Option(
+            help="`baseline`, `top` (DWSL with M = 0), `dwsl` or `moments`. Repeatable. By default the "
+            "first three, or `moments` alone for a preset with that head."
+        ),
     ] = None,
     bank: Annotated[bool, typer.Option(help="Also score each network with the object bank.")] = True,
 ) -> None:
     """Compare scene classifiers over seeded 50% splits, as the DWSL paper does."""
-    from boxless.flows.protocol import NETWORKS, run_protocol
+    from boxless.flows.protocol import run_protocol
 
-    print(run_protocol(data, out, preset, settings or [], splits, network or NETWORKS, bank))
+    print(run_protocol(data, out, preset, settings or [], splits, network or [], bank))
     print(f"Tables:  {out / 'protocol.md'}\nFigures: {out / 'protocol.json'}")

@@ -18,7 +18,8 @@ from boxless.metrics.accuracy import over_splits
 from boxless.reports.protocol import protocol_markdown
 
 Metrics = dict[str, Any]
-NETWORKS = ("baseline", "top", "dwsl")
+PAPER_NETWORKS = ("baseline", "top", "dwsl")
+NETWORKS = (*PAPER_NETWORKS, "moments")
 BANK_SCALES = (0.8, 1.25)  # of model.size, for a preset that has no bank of its own
 
 
@@ -58,19 +59,22 @@ def compare(
     params: SceneParams,
     run: Callable[[Params], Metrics],
     splits: int = 3,
-    networks: Sequence[str] = NETWORKS,
+    networks: Sequence[str] = (),
     bank: bool = True,
 ) -> dict[str, Metrics]:
     """Each variant's figures over the splits, by name. `run` gives the metrics of one set of parameters.
 
     The held-out half is only scored: every run takes its last step's weights.
     """
+    frozen = params.model.head == "moments"
+    networks = networks or (["moments"] if frozen else PAPER_NETWORKS)
     sizes = params.bank.sizes or [min(max(32, round(params.model.size * each)), 2048) for each in BANK_SCALES]
     m = params.model.m or params.model.k
     variants = {
         "baseline": ("Baseline", ["model.head=baseline"]),
         "top": (f"DWSL, K = {params.model.k}, M = 0", ["model.head=dwsl", "model.m=0"]),
         "dwsl": (f"DWSL, K = {params.model.k}, M = {m}", ["model.head=dwsl", f"model.m={m}"]),
+        "moments": ("Moments of frozen features", ["model.head=moments"]),
     }
     results = {}
     for name, settings in (variants[network] for network in NETWORKS if network in networks):

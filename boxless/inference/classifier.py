@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,25 +13,18 @@ from boxless.data.model_folder import ModelCard
 from boxless.models.bank import BANK_BIAS, BANK_WEIGHT
 from boxless.models.device import Compute
 from boxless.models.dwsl import SceneNet
+from boxless.models.moments import MomentNet
 from boxless.models.pooling import top_bottom_cells
+from boxless.models.views import VIEWS, oriented, squares
 from boxless.reports.evidence import Evidence
 
-# (quarter turns, mirrored), ordered so that the first few differ the most.
-VIEWS = ((0, False), (1, True), (2, False), (3, True), (1, False), (0, True), (3, False), (2, True))
 PIXELS_PER_PASS = {"cpu": 8 * 224**2, "cuda": 128 * 224**2}
 
 
-def squares(images: Sequence[Pixels], side: int) -> Tensor:
-    """[N, 3, side, side] uint8. An oblong image is squeezed, so none of it is lost."""
-    resized = [
-        cv2.resize(
-            each,
-            (side, side),
-            interpolation=cv2.INTER_AREA if min(each.shape[:2]) >= side else cv2.INTER_LINEAR,
-        )
-        for each in images
-    ]
-    return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2)
+def scene_net(params: SceneParams, classes: int, tile: int, pretrained: bool) -> SceneNet | MomentNet:
+    if params.model.head == "moments":
+        return MomentNet(params, classes, tile, pretrained)
+    return SceneNet(params, classes, pretrained)
 
 
 class ImageClassifier:
@@ -43,7 +35,7 @@ class ImageClassifier:
         self.views = VIEWS[: card.params.predict.views]
         weights = dict(weights)
         self.bank = [weights.pop(name) for name in (BANK_WEIGHT, BANK_BIAS) if name in weights]
-        self.net = SceneNet(card.params, self.class_count, pretrained=False)
+        self.net = scene_net(card.params, self.class_count, card.tile, pretrained=False)
         self.net.load_state_dict(weights)
         self.net.to(compute.device).eval()
         self.sizes = list(dict.fromkeys([self.net.size, *map(self.net.input_side, card.params.bank.sizes)]))
@@ -82,9 +74,7 @@ class ImageClassifier:
         scores, upright = [], []
         for start in range(0, len(images), chunk):
             batch = squares(images[start : start + chunk], side).to(self.compute.device)
-            views = [
-                (batch.flip(3) if mirrored else batch).rot90(turns, (2, 3)) for turns, mirrored in self.views
-            ]
+            views = [oriented(batch, view) for view in self.views]
             with self.compute.autocast():
                 heatmaps = self.net.heatmaps(torch.cat(views)).unflatten(0, (len(views), -1))
             scores.append(self.net.pool(heatmaps).mean(0))

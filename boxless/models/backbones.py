@@ -78,13 +78,27 @@ class Backbone(nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        inputs = ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         trunk = self.network if self.architecture in vgg.LAYOUTS else self.network.forward_features
-        features: Tensor = trunk(inputs)
+        features: Tensor = trunk(self._normalised(pixels))
         if self.is_transformer:
             grid = (pixels.shape[2] // self.stride, pixels.shape[3] // self.stride)
             features = features[:, self.network.num_prefix_tokens :].unflatten(1, grid).permute(0, 3, 1, 2)
         return features
+
+    def levels(self, pixels: Tensor) -> list[Tensor]:
+        """Maps from along the way: a transformer's every other block after a third, or the last three."""
+        maps = [self._normalised(pixels)]
+        if self.architecture in vgg.LAYOUTS:
+            for block in self.network:
+                maps.append(block(maps[-1]))
+            return maps[-3:]
+        depth = len(self.network.blocks) if self.is_transformer else 0
+        blocks = list(range(depth // 3, depth, 2)) or 3
+        maps = self.network.forward_intermediates(maps[0], blocks, stop_early=True, intermediates_only=True)
+        return maps
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
 
 def _timm_family(params: BackboneParams) -> str:

@@ -194,7 +194,7 @@ CLASSIFY = [
         "train",
         "gpu",
         reads=LISTED,
-        params=["seed", "backbone", "model", "augment", "schedule", "runtime"],
+        params=["seed", "backbone", "model", "augment", "schedule", "moments", "runtime"],
         writes=[SCENE_WEIGHTS],
         plots={SCENE_LOG: {"x": "step"}},
         module="scene_train",

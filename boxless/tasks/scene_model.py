@@ -8,7 +8,14 @@ from boxless.core.params import SceneParams
 from boxless.data.model_folder import ModelCard, save_model
 from boxless.models.dwsl import SceneNet
 from boxless.tasks.project import Image, Project
-from boxless.tasks.scenes import finishing_labels, labelled, scenes_of, train_bank, trained_weights
+from boxless.tasks.scenes import (
+    finishing_labels,
+    labelled,
+    scenes_of,
+    train_bank,
+    train_network,
+    trained_weights,
+)
 from boxless.training.scenes import fit_scenes
 from boxless.training.trainer import is_main_rank, step_count
 
@@ -26,6 +33,8 @@ def _finish(
     project: Project[SceneParams], seen: dict[Image, int], unseen: dict[Image, int]
 ) -> dict[str, Tensor]:
     params = project.params
+    if params.model.head == "moments":  # its one layer is learnt afresh in seconds
+        return train_network(project, seen | unseen, "finish")[0]
     net = SceneNet(params, len(project.classes), pretrained=False)
     net.load_state_dict(trained_weights(project))
     # The new images have catching up to do, so they repeat until they fill about a third of each batch.

@@ -14,14 +14,18 @@ from boxless.core.errors import DatasetError
 from boxless.core.params import SceneParams
 from boxless.data.model_folder import ModelCard
 from boxless.data.rasters import read_image
-from boxless.inference.classifier import ImageClassifier
+from boxless.inference.classifier import ImageClassifier, scene_net
 from boxless.models.bank import fit_bank
 from boxless.models.device import Compute
+from boxless.models.moments import MomentNet
+from boxless.models.views import View
+from boxless.tasks.descriptions import descriptions
 from boxless.tasks.fingerprint import fingerprint
 from boxless.tasks.guard import unchanged_images
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
-from boxless.training.scenes import Scene
+from boxless.training.moments import Described, fit_moments, read_descriptions
+from boxless.training.scenes import Scene, fit_scenes
 
 PIXELS_PER_READ = 2**22  # bounds the decoded images held at once
 
@@ -55,6 +59,23 @@ def scenes_of(project: Project[SceneParams], labels: dict[Image, int]) -> list[S
     ]
 
 
+def train_network(
+    project: Project[SceneParams], labels: dict[Image, int], name: str
+) -> tuple[dict[str, Tensor], list[dict[str, float]]]:
+    """Learn `labels` from the backbone's published weights. Returns the weights and the log's rows."""
+    params, card = project.params, ModelCard.model_validate(project.card_fields())
+    # With `weights: random`, stored descriptions must come from one network whatever the seed.
+    torch.manual_seed(0 if params.model.head == "moments" else params.seed)
+    net = scene_net(params, len(card.classes), card.tile, pretrained=True)
+    if isinstance(net, MomentNet):
+        paths = descriptions(project, net, list(labels), net.size)
+        scenes = [Described(each.name, labels[each], path) for each, path in zip(labels, paths, strict=True)]
+        rows = fit_moments(net.head, scenes, params, name, project.checkpoints)
+    else:
+        rows = fit_scenes(net, scenes_of(project, labels), params, name, project.checkpoints)
+    return net.state_dict(), rows
+
+
 def trained_weights(project: Project[SceneParams], with_bank: bool = False) -> dict[str, Tensor]:
     weights = load_file(project.artifact("train", "weights.safetensors"))
     return weights | load_file(project.artifact("bank.safetensors")) if with_bank else weights
@@ -69,6 +90,8 @@ def size_scores(
     project: Project[SceneParams], classifier: ImageClassifier, images: Sequence[Image], name: str
 ) -> Tensor:
     """[N, sizes, C]. Images are scored in batches and stored singly, so that the step resumes."""
+    if isinstance(classifier.net, MomentNet) and images:
+        return _moment_scores(project, classifier, classifier.net, images)
     largest = max((image.width * image.height for image in images), default=1)
     count = max(1, PIXELS_PER_READ // max(largest, classifier.net.size**2))
     places = {image: divmod(place, count) for place, image in enumerate(images)}
@@ -85,6 +108,18 @@ def size_scores(
 
     paths = per_image(project, name, images, _scores_key(project, classifier), score, ".npy")
     return torch.cat([classifier.size_scores([]), *(torch.from_numpy(np.load(path)) for path in paths)])
+
+
+@torch.no_grad()
+def _moment_scores(
+    project: Project[SceneParams], classifier: ImageClassifier, net: MomentNet, images: Sequence[Image]
+) -> Tensor:
+    def scores(side: int, view: View) -> Tensor:
+        paths = descriptions(project, net, images, side, view)
+        return torch.cat([net.head(read_descriptions([path]).to(net.head.bias)) for path in paths]).cpu()
+
+    by_size = [torch.stack([scores(side, view) for view in classifier.views]) for side in classifier.sizes]
+    return torch.stack(by_size, dim=2).mean(0)
 
 
 def _scores_key(project: Project[SceneParams], classifier: ImageClassifier) -> str:

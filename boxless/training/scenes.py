@@ -12,9 +12,9 @@ from torch.nn.functional import cross_entropy
 
 from boxless.core.params import SceneParams
 from boxless.core.records import Pixels
-from boxless.inference.classifier import squares
 from boxless.models.device import Compute
 from boxless.models.dwsl import SceneNet
+from boxless.models.views import squares
 from boxless.training.scene_augment import jitter, random_warps, warp
 from boxless.training.trainer import Step, fit
 

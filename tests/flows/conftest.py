@@ -53,7 +53,7 @@ def scene_project(tmp_path):
         init_project(
             data if data.exists() else write_scenes(data),
             tmp_path / name,
-            None,
+            "dwsl-dinov2",
             None,
             [*TINY_SCENES, *overrides],
         )

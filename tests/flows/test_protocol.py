@@ -68,7 +68,13 @@ def test_mistakes_are_refused_before_anything_is_written(tmp_path, preset, netwo
 @pytest.mark.slow
 def test_the_command(tmp_path):
     data, out = write_classes(tmp_path / "data"), tmp_path / "out"
-    options = ["--splits=2", "--network=dwsl", "--no-bank", *(f"--set={each}" for each in TINY)]
+    options = [
+        "--preset=dwsl-dinov2",
+        "--splits=2",
+        "--network=dwsl",
+        "--no-bank",
+        *(f"--set={each}" for each in TINY),
+    ]
     done = subprocess.run(
         [sys.executable, "-m", "boxless", "protocol", data, "--out", out, *options],
         capture_output=True,

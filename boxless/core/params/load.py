@@ -86,7 +86,19 @@ def apply_overrides(params: Params, overrides: Iterable[str]) -> Params:
         if key in ("stages", "last_stage") and isinstance(params, DetectParams):
             values["stages"] = _stage_list(values["stages"], None if key == "stages" else str(values[key]))
             values["last_stage"] = list(values["stages"])[-1]
-    return validate(values, "--set")
+    changed = validate(values, "--set")
+    if isinstance(params, SceneParams) and isinstance(changed, SceneParams):
+        _refuse_unused(params, changed)
+    return changed
+
+
+def _refuse_unused(before: SceneParams, after: SceneParams) -> None:
+    for name in ("augment", "schedule"):
+        if after.model.head == "moments" and getattr(before, name) != getattr(after, name):
+            raise BoxlessError(
+                f"--set {name}: this is for fine-tuning, and model.head `moments` tunes nothing; "
+                "set moments.schedule instead, or use --preset dwsl-dinov2"
+            )
 
 
 def value_at(params: Params, key: str) -> Any:

@@ -1,4 +1,4 @@
-"""Parameters of a scene classifier. The defaults are the `scenes` preset."""
+"""Parameters of a scene classifier. The defaults fine-tune DWSL; the `scenes` preset changes a few."""
 
 from typing import Annotated, Literal
 
@@ -14,12 +14,13 @@ Zoom = Annotated[float, Field(ge=0.25, le=4)]
 
 
 class SceneModelParams(Section):
-    head: Literal["dwsl", "baseline"] = "dwsl"
-    """`dwsl` pools class heatmaps; `baseline` is the plain network with a new last layer."""
+    head: Literal["dwsl", "baseline", "moments"] = "dwsl"
+    """`dwsl` pools class heatmaps; `baseline` is the plain network. `moments` tunes no block, and
+    reads the `moments` section in place of `augment` and `schedule`."""
     size: Side = 224
     """Every image is resized to this square; for a transformer, to the nearest whole number of patches."""
     k: int = Field(32, ge=1)
-    """How many of a heatmap's highest cells count. A smaller map gives all that it has."""
+    """How many of a heatmap's highest cells count and are drawn. A smaller map gives all that it has."""
     m: int = Field(32, ge=0)
     """How many of its lowest cells count."""
     average: bool = True
@@ -43,6 +44,12 @@ class SceneAugmentParams(Section):
     """The largest change of brightness, contrast and saturation."""
     patches: float = Field(0.33, gt=0, le=1)
     """The share of an image's patches that a transformer sees in a step. Time falls in proportion."""
+    smoothing: float = Field(0.1, ge=0, lt=1)
+    """Label smoothing."""
+
+
+class MomentParams(Section):
+    schedule: Schedule = Schedule(epochs=20, min_steps=500, batch=32, lr=0.07, weight_decay=0)
     smoothing: float = Field(0.1, ge=0, lt=1)
     """Label smoothing."""
 
@@ -78,6 +85,7 @@ class SceneParams(Section):
     schedule: Schedule = Schedule(
         epochs=12, min_steps=200, batch=16, lr=1e-3, backbone_lr_factor=0.06, layer_decay=0.85, max_gradient=1
     )
+    moments: MomentParams = MomentParams()
     predict: ScenePredictParams = ScenePredictParams()
     bank: BankParams = BankParams()
     finish: FinishParams = FinishParams()

@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pytest
+
+import boxless
+from boxless.core.errors import BoxlessError
+from boxless.core.params.load import apply_overrides
+from boxless.data.tables import CLASS_SCORES, read_table
+from boxless.flows.presets import load_preset
+from boxless.models.moments import MomentNet
+from boxless.tasks.in_process import run_in_process
+from boxless.tasks.project import Project
+from boxless.training import moments
+from tests.scene_data import write_classes
+
+
+def moment_params(*overrides):
+    tiny = ["backbone={name: test_vit, weights: random}", "model.size=96", "moments.schedule.steps=40"]
+    return apply_overrides(load_preset("scenes"), [*tiny, "runtime.precision=float32", *overrides])
+
+
+def test_the_default_learns_held_out_images_only_after_scoring_them(tmp_path, monkeypatch):
+    write_classes(tmp_path / "data")
+    counts, fit = {}, moments.fit
+
+    def counting(*arguments, **options):
+        counts[options["name"]] = options["count"]
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(moments, "fit", counting)
+    params = moment_params("data.val_share=0.25")
+    run_in_process(tmp_path, params)
+    assert counts == {"train": len(Project(tmp_path, params).split("train")), "finish": 36}
+    assert counts["train"] < 36
+    assert json.loads((tmp_path / "metrics.json").read_text())["accuracy"] == 100
+
+
+def test_the_saved_model_gives_the_pipelines_scores_with_views_and_a_bank(tmp_path):
+    write_classes(tmp_path / "data")
+    run_in_process(tmp_path, moment_params("finish.share=0", "predict.views=2", "bank.sizes=[64]"))
+    rows = read_table(tmp_path / "artifacts/scores.parquet", CLASS_SCORES).to_pylist()[:3]
+    best = max(rows, key=lambda row: row["score"])
+    found = boxless.load(tmp_path).classify(tmp_path / "data" / best["image"]).to_pylist()[0]
+    assert found["label"] == best["label"]
+    np.testing.assert_allclose(found["score"], best["score"], atol=5e-3)
+
+
+def test_another_split_and_seed_run_the_backbone_on_no_image(tmp_path, monkeypatch):
+    write_classes(tmp_path / "data")
+    run_in_process(tmp_path, moment_params(), "evaluate")
+    sides, describe = [], MomentNet.describe
+    monkeypatch.setattr(MomentNet, "describe", lambda net, x: sides.append(x.shape[-1]) or describe(net, x))
+    run_in_process(tmp_path, moment_params("seed=1", "data.split_seed=1"), "evaluate")
+    assert 96 not in sides
+    assert json.loads((tmp_path / "metrics.json").read_text())["accuracy"] == 100
+
+
+def test_a_fine_tuning_setting_is_refused_not_ignored():
+    with pytest.raises(BoxlessError, match="dwsl-dinov2"):
+        moment_params("schedule.epochs=30")
