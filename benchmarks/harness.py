@@ -3,6 +3,8 @@
 import os
 import platform
 import re
+import subprocess
+import sys
 import time
 import traceback
 from collections.abc import Callable
@@ -64,6 +66,13 @@ def side_by_side(
     """Each one's median seconds after a warm-up. They take turns, so a change of load hits all alike."""
     rounds = [[seconds(work, clock) for work in rivals] for _ in range(repeats + 1)]
     return [median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def peak_gib(program: str, *arguments: str | Path) -> float:
+    """Of a Python program. It reports its own peak, since `ru_maxrss` starts from that of its parent."""
+    report = "import atexit, sys; atexit.register(lambda: print(open('/proc/self/status').read()))"
+    status = subprocess.check_output([sys.executable, "-c", f"{report}\n{program}", *arguments], text=True)
+    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
 
 
 def real_data(name: str) -> Path:

@@ -4,7 +4,6 @@ The network is the `fast` preset's with random weights, unless BOXLESS_MODEL nam
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import boxless
-from benchmarks.harness import Row, Skip, side_by_side
+from benchmarks.harness import Row, Skip, peak_gib, side_by_side
 from boxless.core.params import DetectParams
 from boxless.core.params.load import apply_overrides
 from boxless.core.records import Detections, Floats, Pixels, Radiometry
@@ -48,9 +47,9 @@ def measure() -> Iterator[Row]:
 
 
 def memory(model: Path, pixels: Pixels, folder: Path) -> Iterator[Row]:
-    small = peak_gib(model, write_raster(folder / "small.tif", pixels, IMAGERY, IMAGERY, LAYOUTS["tiled"]))
+    small = detect_gib(model, write_raster(folder / "small.tif", pixels, IMAGERY, IMAGERY, LAYOUTS["tiled"]))
     for layout, options in LAYOUTS.items():
-        large = peak_gib(model, write_raster(folder / f"{layout}.tif", pixels, LARGE, LARGE, options))
+        large = detect_gib(model, write_raster(folder / f"{layout}.tif", pixels, LARGE, LARGE, options))
         what = f"Memory of `detect`, {LARGE:,} px {layout} GeoTIFF"
         yield Row(what, f"{IMAGERY:,} px", large, small, 1.3, "GiB", within=True, note="99% nodata")
         yield Row(what, "", large, None, 3, "GiB")
@@ -91,14 +90,9 @@ def random_model(folder: Path) -> Path:
     return folder
 
 
-def peak_gib(model: Path, raster: Path) -> float:
-    """The process reports its own peak, since `ru_maxrss` starts from that of its parent."""
-    program = "import atexit, boxless.cli; atexit.register(lambda: print(open('/proc/self/status').read()))"
+def detect_gib(model: Path, raster: Path) -> float:
     command = ["detect", model, raster, "--scale", "1", "--out", raster.with_suffix(".gpkg")]
-    status = subprocess.check_output(
-        [sys.executable, "-c", f"{program}; boxless.cli.main()", *command], text=True
-    )
-    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
+    return peak_gib("import boxless.cli; boxless.cli.main()", *command)
 
 
 def write_raster(path: Path, pixels: Pixels, width: int, height: int, layout: dict[str, Any]) -> Path:

@@ -94,8 +94,9 @@ class Backbone(nn.Module):
             return maps[-3:]
         depth = len(self.network.blocks) if self.is_transformer else 0
         blocks = list(range(depth // 3, depth, 2)) or 3
-        maps = self.network.forward_intermediates(maps[0], blocks, stop_early=True, intermediates_only=True)
-        return maps
+        return list(
+            self.network.forward_intermediates(maps[0], blocks, stop_early=True, intermediates_only=True)
+        )
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)

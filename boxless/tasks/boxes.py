@@ -4,22 +4,16 @@ import numpy as np
 import pyarrow as pa
 
 from boxless.core.params import DetectParams
-from boxless.core.records import Detections, Floats
-from boxless.data.tables import (
-    DETECTIONS,
-    PROPOSALS,
-    TRUTH,
-    detections_by_image,
-    proposals_by_image,
-    read_table,
-)
+from boxless.core.records import Detections
+from boxless.data.proposal_index import ProposalIndex
+from boxless.data.tables import DETECTIONS, TRUTH, detections_by_image, read_table
 from boxless.tasks.project import Project
 
 LABELS = "labels.parquet"
 
 
-def read_proposals(project: Project[DetectParams]) -> dict[str, Floats]:
-    return proposals_by_image(read_table(project.artifact("proposals.parquet"), PROPOSALS))
+def read_proposals(project: Project[DetectParams]) -> ProposalIndex:
+    return ProposalIndex(project.artifact("proposals.parquet"), project.root)
 
 
 def read_boxes(project: Project[DetectParams], stage: str, name: str) -> dict[str, Detections]:

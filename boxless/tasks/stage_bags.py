@@ -1,5 +1,7 @@
 """The bags that one stage trains on: its images and mosaics, with their labels, freshly augmented."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from boxless.core.errors import RunError
@@ -20,7 +22,7 @@ class StageBags:
     """`stride` is that of a tuned backbone, which takes pixels; None for cached features."""
 
     def __init__(
-        self, project: Project[DetectParams], stage: str, proposals: dict[str, Floats], stride: int | None
+        self, project: Project[DetectParams], stage: str, proposals: Mapping[str, Floats], stride: int | None
     ) -> None:
         self.project, self.proposals, self.stride = project, proposals, stride
         self.model, self.settings = project.params.model, project.params.stages[stage]

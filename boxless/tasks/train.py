@@ -1,7 +1,7 @@
 """Train one PLMS stage from its predecessor's weights and labels."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -73,7 +73,7 @@ def _sizes(
     project: Project[DetectParams],
     detector: Detector,
     images: Sequence[Image],
-    proposals: dict[str, Floats],
+    proposals: Mapping[str, Floats],
     compute: Compute,
 ) -> str:
     """The paper's Fig. 4 as CSV."""
