@@ -18,7 +18,10 @@ CUDA_BATCH = 32
 
 @torch.no_grad()
 def frozen_features(backbone: Backbone, pixels: Pixels, params: FeatureParams, compute: Compute) -> Tensor:
-    """[h, w, D] in float16, on the device. The cells cover the image exactly."""
+    """[h, w, D] in float16, on the device. The cells cover the image exactly.
+
+    Overlapping windows fade into each other, since a hard seam would look like an object's edge.
+    """
     stride = backbone.stride
     height, width = (max(1, round(side * params.zoom / stride)) for side in pixels.shape[:2])
     method = cv2.INTER_CUBIC if params.zoom >= 1 else cv2.INTER_AREA
@@ -28,12 +31,21 @@ def frozen_features(backbone: Backbone, pixels: Pixels, params: FeatureParams, c
     limit = max(1, params.window // stride)
     windows = list(product(*(spans(side, limit, int(limit * OVERLAP)) for side in (height, width))))
     batch = CUDA_BATCH if compute.device.type == "cuda" else 1
-    features = cells.new_empty((height, width, backbone.channels), dtype=torch.float16)
+    sums = cells.new_zeros((height, width, backbone.channels), dtype=torch.float32)
+    totals = sums.new_zeros((height, width, 1))
     for first in range(0, len(windows), batch):
         group = windows[first : first + batch]
         views = torch.stack([cells[rows.seen, :, columns.seen] for rows, columns in group])
         with compute.autocast():
             maps = backbone(views.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        weights = torch.outer(*(_depths(side, compute.device) for side in maps.shape[1:3]))[..., None]
         for (rows, columns), window in zip(group, maps, strict=True):
-            features[rows.owned, columns.owned] = window[rows.inner, columns.inner]
-    return features
+            sums[rows.seen, columns.seen] += window * weights
+            totals[rows.seen, columns.seen] += weights
+    return sums.div_(totals).half()
+
+
+def _depths(length: int, device: torch.device) -> Tensor:
+    """How far each cell's centre lies from the nearer end."""
+    centres = torch.arange(length, device=device) + 0.5
+    return torch.minimum(centres, length - centres)

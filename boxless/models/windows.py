@@ -10,11 +10,6 @@ class Span:
     seen: slice  # what the network is shown
     owned: slice  # the part of it that no other window sees better
 
-    @property
-    def inner(self) -> slice:
-        """`owned`, counted from the start of the window."""
-        return slice(self.owned.start - self.seen.start, self.owned.stop - self.seen.start)
-
 
 def spans(length: int, limit: int, overlap: int) -> list[Span]:
     """The fewest equal windows of at most `limit` that share at least `overlap` with their neighbours."""

@@ -33,3 +33,16 @@ def test_windows_join_into_the_map_of_the_whole_image(shape):
     params, compute = FeatureParams(zoom=1, window=32), Compute(torch.device("cpu"), bf16=False)
     expected = pixels.reshape(shape[0] // 4, 4, shape[1] // 4, 4, 3).mean((1, 3))
     np.testing.assert_allclose(frozen_features(CellMeans(), pixels, params, compute), expected, atol=0.1)
+
+
+def test_windows_that_disagree_fade_into_each_other():
+    class WindowNumbers:
+        stride, channels, calls = 1, 1, 0
+
+        def __call__(self, pixels):
+            self.calls += 1
+            return torch.full_like(pixels[:, :1], 8.0 * (self.calls - 1), dtype=torch.float32)
+
+    params, compute = FeatureParams(zoom=1, window=32), Compute(torch.device("cpu"), bf16=False)
+    row = frozen_features(WindowNumbers(), np.zeros((1, 60, 3), np.uint8), params, compute)[0, :, 0]
+    assert row.tolist() == [0] * 28 + [1, 3, 5, 7] + [8] * 28
