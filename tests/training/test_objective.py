@@ -180,6 +180,19 @@ def test_flipped_test_views_give_a_mirrored_image_the_mirrored_result(preset):
     np.testing.assert_allclose(mirrored[1], scores, atol=1e-4)
 
 
+def test_only_boxes_that_the_first_view_rules_out_are_dropped():
+    def scores(*settings):
+        detector, bag = detector_and_bag("fast", *settings)
+        return score_proposals(detector, bag.inputs, 8 * bag.proposals, (128, 128), Compute(CPU, False))[1]
+
+    first, both = scores("predict.least_score=0", "predict.flip=false"), scores("predict.least_score=0")
+    least = float(np.median(first.max(1)))
+    kept = scores(f"predict.least_score={least}")
+    assert 0 < len(kept) < len(both)
+    np.testing.assert_allclose(kept, both[first.max(1) >= least], atol=1e-6)
+    assert len(scores("predict.least_score=1")) >= 1
+
+
 def test_size_histogram():
     shares = size_histogram(np.float32([[0, 0, 10, 10], [0, 0, 25, 100], [0, 0, 99, 99], [0, 0, 900, 900]]))
     assert {band: share for band, share in shares.items() if share} == {
