@@ -13,9 +13,11 @@ from torch.nn import functional
 
 from boxless.core.params import SceneParams
 from boxless.models.backbones import Backbone
+from boxless.models.guide import blur
 
 GROUP = 32  # channels whose products are taken; wider groups are dearer and no more accurate
 LEAST_MOMENT = 1e-6
+BLUR_CELLS = 3  # single cells' shares are too speckled to read
 MOST_ENLARGEMENT = 3  # beyond this, small images cost more and show nothing new
 
 
@@ -96,7 +98,7 @@ class MomentNet(nn.Module):
                 )
                 for level, own, weight in zip(levels, cells, weights, strict=True)
             ]
-            heat = torch.stack(parts).sum(0)
+            heat = blur(torch.stack(parts).sum(0).flatten(0, 1), BLUR_CELLS).view_as(parts[0])
             # What does not depend on the cell, such as the bias, is spread evenly.
             rest: Tensor = self.head(_description(cells)) - self.pool(heat)
             return heat + rest[..., None, None]

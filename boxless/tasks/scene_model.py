@@ -1,4 +1,4 @@
-"""Write the model folder, after a short finish in which the network also learns the `val` images."""
+"""Write the model folder, after a finish in which the network also learns the `val` images."""
 
 import math
 

@@ -34,14 +34,16 @@ def test_a_heatmaps_mean_is_the_score_of_the_description(name):
     torch.testing.assert_close(heatmaps.mean((2, 3)), net.head(described), atol=1e-3, rtol=1e-3)
 
 
-def test_each_cell_shows_its_own_share_of_the_score():
+def test_each_cell_shows_its_neighbourhoods_share_of_the_score():
     net, level = tiny_net("test_vit"), torch.randn(1, 64, 6, 7)
     net.backbone.levels = lambda pixels: [level]
     net.head = type(net.head)(2 * 32 * 32, 1)
     torch.nn.init.normal_(net.head.weight)
     cells, forms = whitened_cells(level)[0], net.head.weight.view(2, 32, 32)
     expected = torch.einsum("gni,gij,gnj->n", cells, forms, cells).view(6, 7)
-    torch.testing.assert_close(net.heatmaps(torch.zeros(1))[0, 0], expected, atol=1e-4, rtol=1e-4)
+    heat = net.heatmaps(torch.zeros(1))[0, 0]
+    difference = expected[:3, :3].mean() - expected[2:5, 3:6].mean()
+    torch.testing.assert_close(heat[1, 1] - heat[3, 4], difference, atol=1e-4, rtol=1e-4)
 
 
 def test_small_images_are_enlarged_at_most_threefold():

@@ -12,7 +12,7 @@ from boxless.models.moments import MomentNet
 from boxless.tasks.in_process import run_in_process
 from boxless.tasks.project import Project
 from boxless.training import moments
-from tests.scene_data import write_classes
+from tests.scene_data import COLOURS, planted, write_classes
 
 
 def moment_params(*overrides):
@@ -44,6 +44,17 @@ def test_the_saved_model_gives_the_pipelines_scores_with_views_and_a_bank(tmp_pa
     found = boxless.load(tmp_path).classify(tmp_path / "data" / best["image"]).to_pylist()[0]
     assert found["label"] == best["label"]
     np.testing.assert_allclose(found["score"], best["score"], atol=5e-3)
+
+
+def test_the_top_region_lies_on_a_planted_object(tmp_path):
+    write_classes(tmp_path / "data")
+    run_in_process(tmp_path, moment_params("model={size: 160, k: 1}"), "model")
+    classifier, rng = boxless.load(tmp_path).classifier, np.random.default_rng(5)
+    for label, colour in [*enumerate(COLOURS.values())] * 3:
+        pixels, box = planted(colour, rng, width=120, height=80)
+        evidence = classifier.explain(pixels)
+        assert evidence.label == label
+        assert (np.minimum(box[2:], evidence.top[0, 2:]) > np.maximum(box[:2], evidence.top[0, :2])).all()
 
 
 def test_another_split_and_seed_run_the_backbone_on_no_image(tmp_path, monkeypatch):
