@@ -13,7 +13,7 @@ from boxless.core.progress import say
 from boxless.data.checks import check_data
 from boxless.data.datasets import dataset_files, is_class_folders
 from boxless.flows.folder import exclusive, is_project, set_up
-from boxless.flows.params_file import differences, params_text
+from boxless.flows.params_file import differences, params_text, update_params
 from boxless.flows.presets import load_preset
 from boxless.metrics.accuracy import check_groups
 from boxless.tasks.graph import DATA
@@ -101,6 +101,7 @@ def _write_params(root: Path, params: Params) -> None:
         shutil.copyfile(path, root / PREVIOUS)
         with suppress(BoxlessError):  # a broken file is replaced like any other
             if not (changes := differences(path, params)) and read_params(path) == params:
+                update_params(path, params)  # a file from an older version lacks keys that DVC needs
                 return
             say("\n  ".join([f"params.yaml changes (the old file is {PREVIOUS}):", *changes]))
     write_text(text, path)

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from boxless.core.params import Params
+from boxless.core.params import Params, SceneParams
 from boxless.core.params.common import Section
+from boxless.core.params.load import apply_overrides
 
 DETECTOR_ONLY = ("stages", "gamma", "scale")
 
@@ -30,7 +31,7 @@ class Overrides(Section):
 
     def settings(self, params: Params) -> list[str]:
         """The filled fields as `--set` takes them. They are only ever parsed as YAML values."""
-        schedule = "stages.*.schedule" if params.task == "detect" else "schedule"
+        schedule = self._schedule_key(params)
         values = {
             "seed": self.seed,
             "stages": self.stages,
@@ -41,3 +42,9 @@ class Overrides(Section):
             "runtime.precision": self.precision,
         }
         return [*(f"{key}={value}" for key, value in values.items() if value is not None), *self.others]
+
+    def _schedule_key(self, params: Params) -> str:
+        changed = params if params.task == "detect" else apply_overrides(params, self.others)  # the head, say
+        if not isinstance(changed, SceneParams):
+            return "stages.*.schedule"
+        return "moments.schedule" if changed.model.head == "moments" else "schedule"

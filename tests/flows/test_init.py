@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from boxless.core.errors import BoxlessError, RunError
-from boxless.core.params.load import apply_overrides, read_params
+from boxless.core.params.load import apply_overrides, read_params, value_at
 from boxless.flows.create import PREVIOUS, init_project
 from boxless.flows.dvc import Dvc, Outcome
 from boxless.flows.folder import PREVIOUS_GRAPH, dvc_text, refresh
@@ -201,6 +201,31 @@ def test_the_forms_overrides_reach_the_file_and_keep_its_comments(fresh):
     assert (written["pseudo"]["gamma"], written["stages"]["3"]["schedule"]["lr"]) == (0.5, 1e-5)
     assert written["data"]["boxes"] == "$(touch x); ${y}"
     assert "# my note" in (fresh / "params.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("preset", "others", "key"),
+    [
+        ("scenes", [], "moments.schedule"),
+        ("scenes", ["model.head=dwsl"], "schedule"),
+        ("dwsl-dinov2", [], "schedule"),
+        ("dwsl-dinov2", ["model.head=moments"], "moments.schedule"),
+    ],
+)
+def test_the_forms_epochs_and_rate_reach_the_schedule_that_a_classifier_follows(preset, others, key):
+    params = load_preset(preset)
+    changed = apply_overrides(params, Overrides(epochs=3, learning_rate=0.5, others=others).settings(params))
+    assert (value_at(changed, f"{key}.epochs"), value_at(changed, f"{key}.lr")) == (3, 0.5)
+
+
+@pytest.mark.parametrize("command", ["run", "init"])
+def test_a_project_from_before_the_moments_section_gets_it_and_keeps_its_network(scene_project, command):
+    path = scene_project() / "params.yaml"
+    params, old = read_params(path), YAML(typ="safe").load(path)
+    del old["moments"]
+    YAML().dump(old, path)
+    refresh(path.parent) if command == "run" else scene_project()
+    assert YAML(typ="safe").load(path) == params.model_dump(mode="json")
 
 
 @pytest.mark.parametrize(
