@@ -14,6 +14,12 @@ TINY = [
     "schedule={steps: 80, batch: 8, lr: 0.01, backbone_lr_factor: 0.3}",
     "runtime={device: cpu, precision: float32}",
 ]
+TINY_MOMENTS = [
+    "backbone={name: test_vit, weights: random}",
+    "model.size=96",
+    "moments.schedule.steps=40",
+    "runtime.precision=float32",
+]
 
 
 def planted(colour, rng, width=64, height=64):

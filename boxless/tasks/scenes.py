@@ -25,6 +25,7 @@ from boxless.tasks.guard import unchanged_images
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 from boxless.training.moments import Described, fit_moments, read_descriptions
+from boxless.training.ranks import join_ranks, rank, rank_count
 from boxless.training.scenes import Scene, fit_scenes
 
 PIXELS_PER_READ = 2**22  # bounds the decoded images held at once
@@ -68,6 +69,9 @@ def train_network(
     torch.manual_seed(0 if params.model.head == "moments" else params.seed)
     net = scene_net(params, len(card.classes), card.tile, pretrained=True)
     if isinstance(net, MomentNet):
+        if rank_count() > 1:  # each describes a share on its own GPU, and finds the rest in the store
+            join_ranks(Compute.choose(params.runtime).device)
+            descriptions(project, net, list(labels)[rank() :: rank_count()], net.size)
         paths = descriptions(project, net, list(labels), net.size)
         scenes = [Described(each.name, labels[each], path) for each, path in zip(labels, paths, strict=True)]
         rows = fit_moments(net.head, scenes, params, name, project.checkpoints)

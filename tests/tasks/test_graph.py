@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from boxless.core.params import DetectParams, SceneParams
+from boxless.core.params import DetectParams
 from boxless.core.params.common import Section
 from boxless.core.params.load import apply_overrides, read_params, value_at
 from boxless.flows.presets import load_preset, preset_names
@@ -17,6 +17,7 @@ from boxless.tasks.per_image import STORE
 from boxless.tasks.project import Project
 from tests.flows.support import TINY_SCENES, write_scenes
 from tests.projects import tiny_params
+from tests.scene_data import TINY_MOMENTS
 
 
 def files_under(root, *paths):
@@ -78,9 +79,12 @@ def test_detector_steps_read_and_write_only_what_they_declare(tiny_project, tmp_
     check_declarations(tiny_project, read_params(tiny_project / "params.yaml"), tmp_path, monkeypatch)
 
 
-def test_classifier_steps_read_and_write_only_what_they_declare(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("preset", "settings"), [("dwsl-dinov2", TINY_SCENES), ("scenes", [*TINY_MOMENTS, "bank.sizes=[64]"])]
+)
+def test_classifier_steps_read_and_write_only_what_they_declare(tmp_path, monkeypatch, preset, settings):
     data = write_scenes(tmp_path / "data")
-    params = apply_overrides(SceneParams(), [*TINY_SCENES, f"data.source={data}"])
+    params = apply_overrides(load_preset(preset), [*settings, f"data.source={data}"])
     run_in_process(tmp_path / "whole", params)
     check_declarations(tmp_path / "whole", params, tmp_path, monkeypatch)
 
