@@ -14,7 +14,13 @@ commands = typer.Typer()
 def protocol(
     data: Annotated[Path, typer.Argument(help="A folder with one folder of images per class.")],
     out: Out,
-    preset: Annotated[str, typer.Option(help="A classifier's preset, such as dwsl-resnet18.")] = "scenes",
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            help="A classifier's preset, such as dwsl-resnet18. By default `scenes`, or `dwsl-dinov2` if "
+            "--network names one that is fine-tuned."
+        ),
+    ] = None,
     settings: Settings = None,
     splits: Annotated[int, typer.Option(min=1, help="How many seeded 50% splits.")] = 3,
     network: Annotated[

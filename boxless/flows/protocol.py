@@ -26,7 +26,7 @@ BANK_SCALES = (0.8, 1.25)  # of model.size, for a preset that has no bank of its
 def run_protocol(
     data: Path,
     out: Path,
-    preset: str,
+    preset: str | None,
     overrides: Sequence[str],
     splits: int,
     networks: Sequence[str],
@@ -41,6 +41,8 @@ def run_protocol(
         raise BoxlessError(
             f"{data}: has a split of its own, but the protocol draws its splits; give one folder per class"
         )
+    # `scenes` has a size and views that suit frozen features, and are far dearer to fine-tune with.
+    preset = preset or ("dwsl-dinov2" if set(networks) & set(PAPER_NETWORKS) else "scenes")
     if not isinstance(load_preset(preset), SceneParams):
         raise BoxlessError(
             f"--preset {preset}: trains a detector; the protocol is for classifiers, such as `scenes`"

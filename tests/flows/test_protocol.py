@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from boxless.core.errors import BoxlessError
+from boxless.flows import protocol
 from boxless.flows.protocol import compare, run_protocol
 from boxless.metrics.accuracy import over_splits
 from boxless.reports.protocol import protocol_markdown
@@ -63,6 +64,23 @@ def test_mistakes_are_refused_before_anything_is_written(tmp_path, preset, netwo
     with pytest.raises(BoxlessError, match=message):
         run_protocol(data, tmp_path / "out", preset, [], 3, [network], bank=True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("networks", "settings", "expected"),
+    [([], [], ("moments", 392, 12)), (["dwsl"], ["schedule.epochs=30"], ("dwsl", 224, 30))],
+)
+def test_without_a_preset_a_network_gets_its_own_recipe(tmp_path, monkeypatch, networks, settings, expected):
+    runs = []
+
+    def run(root, params, until):
+        runs.append((params.model.head, params.model.size, params.schedule.epochs))
+        return {"accuracy": 100, "classes": {"red": {"accuracy": 100}}, "groups": {}, "confusion": [[1]]}
+
+    monkeypatch.setattr(protocol, "run_variant", run)
+    data = write_classes(tmp_path / "data", (4, 4, 4))
+    run_protocol(data, tmp_path / "out", None, settings, 2, networks, bank=False)
+    assert runs == [expected] * 2
 
 
 @pytest.mark.slow
