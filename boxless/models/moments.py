@@ -72,12 +72,13 @@ class MomentNet(nn.Module):
         super().__init__()
         self.params = params.model
         self.backbone = Backbone(params.backbone, pretrained).requires_grad_(False).eval()
-        self.size = self.input_side(min(params.model.size, MOST_ENLARGEMENT * tile))
+        self.shrink = min(1, MOST_ENLARGEMENT * tile / params.model.size)
+        self.size = self.input_side(params.model.size)
         side = self.backbone.stride
         self.head = MomentHead(self.describe(torch.zeros(1, 3, side, side)).shape[1], classes)
 
     def input_side(self, size: int) -> int:
-        return max(1, round(size / self.backbone.stride)) * self.backbone.stride
+        return max(1, round(size * self.shrink / self.backbone.stride)) * self.backbone.stride
 
     def describe(self, pixels: Tensor) -> Tensor:
         """[N, 3, S, S] -> [N, F]"""

@@ -48,3 +48,4 @@ def test_each_cell_shows_its_neighbourhoods_share_of_the_score():
 
 def test_small_images_are_enlarged_at_most_threefold():
     assert (tiny_net("test_vit", tile=16).size, tiny_net("test_vit", tile=400).size) == (48, 96)
+    assert tiny_net("test_vit", tile=16).input_side(192) == 96  # the bank's sizes keep their proportion
