@@ -149,7 +149,7 @@ model:
 
 ipr:
   # Rebuild proposals from clusters in every step. PBCL uses the clusters even without this.
-  enabled: false
+  enabled: true
   # Count the cosine of two proposals' features in their similarity.
   feature_term: true
   # Count their DIoU in it.

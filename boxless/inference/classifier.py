@@ -73,7 +73,7 @@ class ImageClassifier:
         chunk = max(1, PIXELS_PER_PASS[self.compute.device.type] // (side**2 * len(self.views)))
         scores, upright = [], []
         for start in range(0, len(images), chunk):
-            batch = squares(images[start : start + chunk], side).to(self.compute.device)
+            batch = squares(images[start : start + chunk], side, self.net.cubic).to(self.compute.device)
             views = [oriented(batch, view) for view in self.views]
             with self.compute.autocast():
                 heatmaps = self.net.heatmaps(torch.cat(views)).unflatten(0, (len(views), -1))

@@ -64,7 +64,7 @@ def score_proposals(
 
     Where tags do not depend on the bag, the boxes that the first view rules out are dropped there.
     """
-    views = []
+    views: list[tuple[Floats, Floats, Floats]] = []
     with _precision(detector, compute):
         for maps, flipped in _views(detector, inputs, compute):
             to_cells = cells_per_pixel(maps.features, size)

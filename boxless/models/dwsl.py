@@ -21,6 +21,8 @@ def dampen(features: Tensor, factor: float) -> Tensor:
 class SceneNet(nn.Module):
     """Pixels [N, 3, S, S] -> one heatmap per class -> class scores [N, C]."""
 
+    cubic = False  # images are enlarged bilinearly, as in the augmentation
+
     def __init__(self, params: SceneParams, classes: int, pretrained: bool = True) -> None:
         super().__init__()
         self.params = params.model

@@ -67,6 +67,7 @@ class MomentNet(nn.Module):
     """Used like `SceneNet`. `tile` is the training images' usual side."""
 
     border = 0
+    cubic = True  # images are enlarged so as to keep their texture sharp
 
     def __init__(self, params: SceneParams, classes: int, tile: int, pretrained: bool = True) -> None:
         super().__init__()
@@ -93,10 +94,9 @@ class MomentNet(nn.Module):
             cells = [whitened_cells(level) for level in levels]
             widths = [each.shape[1] * each.shape[3] ** 2 for each in cells]
             weights = (self.head.weight / self.head.spread).split(widths, dim=1)
+            grid = (levels[-1].shape[2], levels[-1].shape[3])
             parts = [
-                functional.adaptive_avg_pool2d(
-                    _cell_scores(own, weight).unflatten(2, level.shape[2:]), list(levels[-1].shape[2:])
-                )
+                functional.adaptive_avg_pool2d(_cell_scores(own, weight).unflatten(2, level.shape[2:]), grid)
                 for level, own, weight in zip(levels, cells, weights, strict=True)
             ]
             heat = blur(torch.stack(parts).sum(0).flatten(0, 1), BLUR_CELLS).view_as(parts[0])

@@ -27,7 +27,7 @@ def descriptions(
 
     @torch.no_grad()
     def describe(image: Image, path: Path) -> None:
-        pixels = squares([read_image(image.path, project.radiometry)], side).to(compute.device)
+        pixels = squares([read_image(image.path, project.radiometry)], side, net.cubic).to(compute.device)
         with compute.autocast():
             np.save(path, net.describe(oriented(pixels, view))[0].half().cpu().numpy())
 

@@ -104,7 +104,7 @@ class DetectParams(Section):
     heatmap: HeatmapParams = HeatmapParams()
     seeds: SeedParams = SeedParams()
     model: ModelParams = ModelParams()
-    ipr: IprParams = IprParams()
+    ipr: IprParams = IprParams(enabled=True)
     pbcl: PbclParams = PbclParams()
     stages: dict[str, StageParams] = Field(
         default={
