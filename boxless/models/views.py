@@ -15,7 +15,7 @@ VIEWS = ((0, False), (1, True), (2, False), (3, True), (1, False), (0, True), (3
 UPRIGHT = VIEWS[0]
 
 
-def squares(images: Sequence[Pixels], side: int, cubic: bool = False) -> Tensor:
+def squares(images: Sequence[Pixels], side: int, cubic: bool) -> Tensor:
     """[N, 3, side, side] uint8. An oblong image is squeezed, so none of it is lost."""
     enlarging = cv2.INTER_CUBIC if cubic else cv2.INTER_LINEAR
     resized = [

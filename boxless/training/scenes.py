@@ -44,7 +44,7 @@ def fit_scenes(
 
     @lru_cache(CACHE_BYTES // (3 * stored_side**2))
     def stored(scene: Scene) -> Tensor:
-        return squares([scene.read()], stored_side)
+        return squares([scene.read()], stored_side, net.cubic)
 
     def load(items: list[int], rng: np.random.Generator) -> _Batch:
         chosen = [scenes[item] for item in items]
