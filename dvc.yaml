@@ -118,6 +118,7 @@ stages:
       - artifacts/tags.parquet
       - artifacts/features
       - artifacts/proposals.parquet
+      - artifacts/start/labels.parquet
       - artifacts/${item.after}/weights.safetensors
       - artifacts/${item.after}/labels.parquet
       - .boxless/watched/backbone

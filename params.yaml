@@ -49,6 +49,8 @@ backbone:
   name: "vit_small_patch14_reg4_dinov2.lvd142m"
   # `hub` downloads them by name, `random` uses none; or a folder with `model.safetensors`.
   weights: "hub"
+  # How many of a transformer's last blocks are left out. Earlier ones tell neighbours apart better.
+  dropped_blocks: 2
   # How many of the last blocks train. At 0 a detector's features are computed once and cached.
   tuned_blocks: 0
   # Trade the last downsampling of a ResNet or VGG for dilation.
@@ -192,7 +194,7 @@ stages:
       # The update rule.
       optimizer: "adamw"
       # Passes over the training images.
-      epochs: 6.0
+      epochs: 3.0
       # Small datasets repeat until they reach this many steps.
       min_steps: 400
       # A fixed number of steps, in place of `epochs`.
@@ -225,11 +227,13 @@ stages:
     strong: true
     # With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images.
     mosaics: false
+    # With `strong` and the `seeds` miner, also train on this many cached mosaics of crops about seeds.
+    closeups: 0
   "2":
     after: "1"
     schedule:
       optimizer: "adamw"
-      epochs: 4.0
+      epochs: 3.0
       min_steps: 300
       steps: null
       batch: 4
@@ -245,12 +249,13 @@ stages:
       max_gradient: null
     weak: true
     strong: true
-    mosaics: true
+    mosaics: false
+    closeups: 300
   "3":
     after: "2"
     schedule:
       optimizer: "adamw"
-      epochs: 4.0
+      epochs: 5.0
       min_steps: 300
       steps: null
       batch: 4
@@ -266,7 +271,8 @@ stages:
       max_gradient: null
     weak: true
     strong: true
-    mosaics: true
+    mosaics: false
+    closeups: 450
 
 # The stage that becomes the model: the last of `stages`.
 last_stage: "3"
@@ -280,6 +286,10 @@ pseudo:
 predict:
   # A box that overlaps a better one of its class by more than this IoU is dropped.
   nms: 0.3
+  # Lower such a box's score instead: by half at that IoU, by more above it and by less below.
+  soft: true
+  # Score each box again where the head has moved it, and take the geometric mean.
+  rescore: true
   # A kept box moves to the mean, by score, of those that overlap it by more than this IoU. 1 is off.
   vote: 0.5
   # The most detections for each area of `features.window` squared.

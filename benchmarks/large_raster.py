@@ -16,12 +16,12 @@ import numpy as np
 
 import boxless
 from benchmarks.harness import Row, Skip, peak_gib, side_by_side
-from boxless.core.params import DetectParams
 from boxless.core.params.load import apply_overrides
 from boxless.core.records import Detections, Floats, Pixels, Radiometry
 from boxless.data.demo import CLASSES, CRS, GSD, NORTH, WEST, draw_tile
 from boxless.data.model_folder import ModelCard, save_model
 from boxless.data.rasters import open_raster
+from boxless.flows.presets import load_preset
 from boxless.inference.detector import FROZEN
 from boxless.inference.raster_boxes import detect_raster
 from boxless.inference.scoring import score_proposals
@@ -80,7 +80,7 @@ def speed(model: boxless.Model, pixels: Pixels, folder: Path) -> Row:
 
 
 def random_model(folder: Path) -> Path:
-    params = apply_overrides(DetectParams(), ["backbone.weights=random"])
+    params = apply_overrides(load_preset("fast"), ["backbone.weights=random"])
     backbone = Backbone(params.backbone, pretrained=False)
     weights = Detector(params, len(CLASSES), backbone.channels).state_dict() | backbone.state_dict(
         prefix=FROZEN

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.harness import Row, Skip, peak_gib
-from boxless.core.params import DetectParams
 from boxless.core.params.load import apply_overrides
 from boxless.core.records import Detections, Radiometry
 from boxless.data.tables import IMAGES, TAGS, TRUTH, detections_table, write_table
 from boxless.flows.params_file import params_text
+from boxless.flows.presets import load_preset
 from boxless.inference.proposals import write_proposals
 
 TILES, SIDE, PROPOSALS, CLASSES = 800, 400, 1570, tuple("abcdefghij")
@@ -48,7 +48,7 @@ def measure() -> Iterator[Row]:
 def write_project(root: Path, count: int) -> None:
     rng, artifacts = np.random.default_rng(0), root / "artifacts"
     (artifacts / "features").mkdir(parents=True)
-    (root / "params.yaml").write_text(params_text(apply_overrides(DetectParams(), SHORT)))
+    (root / "params.yaml").write_text(params_text(apply_overrides(load_preset("fast"), SHORT)))
     (artifacts / "radiometry.json").write_text(Radiometry().model_dump_json())
     names = [f"{number:032x}" for number in range(count)]
     np.save(root / "map.npy", rng.normal(size=(32, 32, 384)).astype(np.float16))

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from boxless.core.params import DetectParams, SceneParams
+from boxless.core.params import SceneParams
+from boxless.flows.presets import load_preset
 
 PAGE = Path(__file__).parents[1] / "docs" / "parameters.md"
 INTRODUCTION = """\
@@ -25,8 +26,9 @@ A project keeps its parameters in `params.yaml`. Edit that file and `boxless run
 | `--set stages=2` | keep the first two stages |
 | `--set 'stages.*.schedule.epochs=3'` | one value in every stage |
 
-The defaults below are those of the `fast` and `scenes` presets. Every other preset is a file in
-[boxless/flows/presets](../boxless/flows/presets) that lists the values it changes.
+The defaults below are those of the `fast` and `scenes` presets. Each preset is a file in
+[boxless/flows/presets](../boxless/flows/presets). A key that it or a `params.yaml` leaves out has the
+value below, except that what `fast.yaml` turns on is then off.
 """
 LIMITS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 KINDS = {"integer": "integer", "number": "number", "string": "text", "boolean": "`true`, `false`"}
@@ -35,7 +37,7 @@ KINDS = {"integer": "integer", "number": "number", "string": "text", "boolean": 
 def page() -> str:
     lines = [INTRODUCTION]
     described: dict[type[BaseModel], tuple[str, BaseModel]] = {}
-    for title, params in (("Detectors", DetectParams()), ("Scene classifiers", SceneParams())):
+    for title, params in (("Detectors", load_preset("fast")), ("Scene classifiers", SceneParams())):
         lines += [f"## {title}\n", *_section(params, "", "", described)]
     return "\n".join(lines)
 

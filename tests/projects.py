@@ -1,7 +1,7 @@
 """The smallest projects that still go through every step."""
 
-from boxless.core.params import DetectParams
 from boxless.core.params.load import apply_overrides
+from boxless.flows.presets import load_preset
 
 TINY = [
     "backbone.name=test_vit",
@@ -18,5 +18,5 @@ TINY = [
 
 def tiny_params(data, *overrides):
     """For a folder that `write_demo` wrote."""
-    params = DetectParams(data={"source": str(data / "tags.csv"), "boxes": str(data / "boxes.csv")})
-    return apply_overrides(params, [*TINY, *overrides])
+    files = [f"data.source={data / 'tags.csv'}", f"data.boxes={data / 'boxes.csv'}"]
+    return apply_overrides(load_preset("fast"), [*files, *TINY, *overrides])

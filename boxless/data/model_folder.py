@@ -13,7 +13,7 @@ from boxless.core.files import atomic, file_digest
 from boxless.core.params import Params
 from boxless.core.records import Radiometry
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # only adds keys to 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
 
 

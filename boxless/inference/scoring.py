@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from boxless.core.records import Detections, Floats
-from boxless.kernels.boxes import nms, voted_boxes
+from boxless.inference.suppression import suppress
 from boxless.kernels.geometry import (
     Size,
     box_areas,
@@ -24,6 +24,9 @@ from boxless.models.device import Compute
 from boxless.models.heads import edge_scales
 
 BOXES_AT_ONCE = {"cpu": 256, "cuda": 16384}  # on a CPU, what stays in the cache
+
+View = tuple[Maps, bool]  # a test-time view's maps, and whether it is mirrored
+Scores = tuple[Floats, Floats, Floats]  # the regressed boxes, their [R, C] scores and the [C] tag scores
 
 
 @dataclass(frozen=True)
@@ -52,43 +55,54 @@ def predict(
     found = found[box_areas(found.boxes) > 0]
     windows = math.prod(size) * (params.features.zoom / params.features.window) ** 2
     limit = round(params.predict.max_boxes * max(1, windows))
-    kept = found[nms(found.boxes, found.scores, params.predict.nms, found.labels, limit=limit)]
-    return Prediction(replace(kept, boxes=voted_boxes(kept, found, params.predict.vote)), tag_scores)
+    return Prediction(suppress(found, params.predict, limit), tag_scores)
 
 
 @torch.no_grad()
 def score_proposals(
     detector: Detector, inputs: Tensor, proposals: Floats, size: Size, compute: Compute
-) -> tuple[Floats, Floats, Floats]:
-    """The regressed boxes, their [R, C] scores and the [C] tag scores: means over heads, sizes and flips.
+) -> Scores:
+    """Means over heads, sizes and flips.
 
     Where tags do not depend on the bag, the boxes that the first view rules out are dropped there.
     """
-    views: list[tuple[Floats, Floats, Floats]] = []
+    params = detector.params.predict
+    views, results = list[View](), list[Scores]()
     with _precision(detector, compute):
-        for maps, flipped in _views(detector, inputs, compute):
-            to_cells = cells_per_pixel(maps.features, size)
-            cells = (flip_boxes(proposals, size) if flipped else proposals) * to_cells
-            boxes = torch.from_numpy(cells).to(compute.device)
-            outputs = _outputs(detector, maps, boxes, embeddings=False)
-            if detector.params.model.refinements:
-                scores = outputs.logits.softmax(2).mean(1)[:, :-1]
-            else:
-                scores = detector.mil_scores(maps, boxes, outputs.streams)
-            nearby = detector.nearby_tag_scores(maps, boxes, outputs.streams)
-            scores = scores * nearby**detector.params.predict.tag_power
-            moved = proposals
-            if detector.heads.regress:
-                moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells
-                moved = flip_boxes(moved, size) if flipped else moved
-            found = scores.cpu().numpy()
-            if detector.heatmap and not views:
-                best = found.max(1)
-                rows = ~(best < min(detector.params.predict.least_score, best.max()))
-                proposals, moved, found = proposals[rows], moved[rows], found[rows]
-            views.append((moved, found, detector.tag_scores(maps, outputs.streams).cpu().numpy()))
-    moved, mean_scores, tag_scores = (np.mean(each, axis=0) for each in zip(*views, strict=True))
-    return moved, mean_scores, tag_scores
+        for view in _views(detector, inputs, compute):
+            moved, scores, tag_scores = _score_view(detector, view, proposals, size)
+            if detector.heatmap and not results:
+                best = scores.max(1)
+                rows = ~(best < min(params.least_score, best.max()))
+                proposals, moved, scores = proposals[rows], moved[rows], scores[rows]
+            results.append((moved, scores, tag_scores))
+            if params.rescore and detector.heads.regress:
+                views.append(view)
+        moved, scores, tag_scores = (np.mean(each, axis=0) for each in zip(*results, strict=True))
+        if views:
+            inside = clip_boxes(moved, size)
+            again = np.where(box_areas(inside)[:, None] > 0, inside, proposals)
+            scores = np.sqrt(scores * np.mean([_score_view(detector, v, again, size)[1] for v in views], 0))
+    return moved, scores, tag_scores
+
+
+def _score_view(detector: Detector, view: View, proposals: Floats, size: Size) -> Scores:
+    maps, flipped = view
+    to_cells = cells_per_pixel(maps.features, size)
+    cells = (flip_boxes(proposals, size) if flipped else proposals) * to_cells
+    boxes = torch.from_numpy(cells).to(maps.table.device)
+    outputs = _outputs(detector, maps, boxes, embeddings=False)
+    if detector.params.model.refinements:
+        scores = outputs.logits.softmax(2).mean(1)[:, :-1]
+    else:
+        scores = detector.mil_scores(maps, boxes, outputs.streams)
+    nearby = detector.nearby_tag_scores(maps, boxes, outputs.streams)
+    scores = scores * nearby**detector.params.predict.tag_power
+    moved = proposals
+    if detector.heads.regress:
+        moved = (boxes + outputs.offsets * edge_scales(boxes)).cpu().numpy() / to_cells
+        moved = flip_boxes(moved, size) if flipped else moved
+    return moved, scores.cpu().numpy(), detector.tag_scores(maps, outputs.streams).cpu().numpy()
 
 
 @torch.no_grad()
@@ -112,8 +126,7 @@ def _precision(detector: Detector, compute: Compute) -> torch.autocast:
     return Compute(compute.device, compute.bf16 and detector.backbone is not None).autocast()
 
 
-def _views(detector: Detector, inputs: Tensor, compute: Compute) -> Iterator[tuple[Maps, bool]]:
-    """The maps of each test-time view, and whether it is mirrored."""
+def _views(detector: Detector, inputs: Tensor, compute: Compute) -> Iterator[View]:
     params = detector.params.predict
     for shorter in params.sizes or [None]:
         sized = inputs

@@ -33,6 +33,14 @@ def nms(
     return kept
 
 
+def softened_scores(found: Detections, half_iou: float) -> Floats:
+    """Soft-NMS (Bodla et al., 2017) by label, with a Gaussian that halves a score at `half_iou`."""
+    scores = found.scores.astype(np.float32)
+    for label in np.unique(found.labels):
+        _soften(_packed(found.boxes), scores, np.flatnonzero(found.labels == label), max(half_iou, 1e-6))
+    return scores
+
+
 def voted_boxes(kept: Detections, found: Detections, least_iou: float) -> Floats:
     """For each kept box, the mean by score of the found ones of its label that overlap it by more."""
     boxes = _packed(kept.boxes).copy()
@@ -90,6 +98,17 @@ def _suppress(boxes: Floats, labels: Ints, max_iou: float, max_cover: float, lim
             kept[count] = row
             count += 1
     return kept[:count]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _soften(boxes: Floats, scores: Floats, rows: Ints, half_iou: float) -> None:
+    for done in range(len(rows)):
+        best = done + scores[rows[done:]].argmax()
+        rows[done], rows[best] = rows[best], rows[done]
+        for row in rows[done + 1 :]:
+            overlap = pair_iou(boxes, rows[done], boxes, row)
+            if overlap > 0:
+                scores[row] *= 0.5 ** ((overlap / half_iou) ** 2)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -65,6 +65,9 @@ class Backbone(nn.Module):
         else:
             self.network = net = _timm_model(params.name, file, dynamic_img_size=True)
             self.is_transformer, self.stride = True, net.patch_embed.patch_size[0]
+            if params.dropped_blocks >= len(net.blocks):
+                raise BoxlessError(f"backbone.dropped_blocks: {params.name} has only {len(net.blocks)}")
+            net.blocks = net.blocks[: len(net.blocks) - params.dropped_blocks]
             blocks = [*net.blocks[:-1], nn.ModuleList([net.blocks[-1], net.norm])]
         self.channels = net.num_features
         return blocks, net.pretrained_cfg

@@ -124,7 +124,15 @@ DETECT = [
     Step(
         "train",
         "gpu",
-        reads=[IMAGES, RADIOMETRY, TAGS, FEATURES, PROPOSALS, *_of("${item.after}", WEIGHTS, LABELS)],
+        reads=[
+            IMAGES,
+            RADIOMETRY,
+            TAGS,
+            FEATURES,
+            PROPOSALS,
+            START_LABELS,
+            *_of("${item.after}", WEIGHTS, LABELS),
+        ],
         params=["seed", *NETWORK, "proposals", "model", "ipr", "pbcl", "predict.sizes", "stages.${key}"],
         writes=[WEIGHTS],
         plots={

@@ -65,7 +65,7 @@ def _node(step: Step, stage: str | None, params: Params) -> Node:
     def fill(texts: list[str]) -> list[str]:
         for variable, value in variables.items():
             texts = [text.replace(variable, value) for text in texts]
-        return texts
+        return list(dict.fromkeys(texts))  # the first stage's predecessor is `start`
 
     outs = [*step.writes, *step.metrics, *step.plots]
     return Node(step, stage, fill(step.deps), fill(step.params), fill(outs))

@@ -1,6 +1,6 @@
 """The bags that one stage trains on: its images and mosaics, with their labels, freshly augmented."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from boxless.core.progress import say
 from boxless.core.records import Floats
 from boxless.inference.scoring import cells_per_pixel
 from boxless.tasks.boxes import LABELS, read_boxes
+from boxless.tasks.closeups import Closeup, cached_closeups
 from boxless.tasks.detectors import read_inputs
 from boxless.tasks.mosaics import Mosaic, cached_mosaics
 from boxless.tasks.project import Image, Project
@@ -28,10 +29,9 @@ class StageBags:
         self.model, self.settings = project.params.model, project.params.stages[stage]
         self.labels = read_boxes(project, self.settings.after, LABELS)
         self.images = self._usable_images(stage)
-        self.items: list[Image | Mosaic] = [*self.images]
-        if self.settings.mosaics and self.settings.strong and not stride:
-            usable = set(self.images)
-            self.items += [each for each in cached_mosaics(project, stage) if usable.issuperset(each.images)]
+        usable = set(self.images)
+        self.items: list[Image | Mosaic | Closeup] = [*self.images]
+        self.items += [each for each in self._cached_views(stage) if usable.issuperset(each.images)]
         if self.model.miner == "seeds":  # its labels place the objects, so a step needs no whole bag
             self.items = [item for item in self.items for _ in range(window_count(self._read(item).size))]
 
@@ -52,8 +52,15 @@ class StageBags:
             bag = random_orientation(bag, self.settings, rng)
         return merge_equal_rois(bag) if self.model.pooling == "max" else bag
 
-    def _read(self, item: Image | Mosaic) -> Bag:
-        if isinstance(item, Mosaic):
+    def _cached_views(self, stage: str) -> Iterator[Mosaic | Closeup]:
+        if self.settings.strong and not self.stride:
+            if self.settings.mosaics:
+                yield from cached_mosaics(self.project, stage)
+            if self.settings.closeups and self.model.miner == "seeds":
+                yield from cached_closeups(self.project, self.settings.closeups)
+
+    def _read(self, item: Image | Mosaic | Closeup) -> Bag:
+        if not isinstance(item, Image):
             return item.bag([self._read(image) for image in item.images])
         inputs = read_inputs(self.project, item)
         bag = Bag(

@@ -8,8 +8,16 @@ import torch
 from torch import Tensor
 
 from boxless.core.params.detection import StageParams
-from boxless.core.records import Bools, Detections, Floats
-from boxless.kernels.geometry import Size, box_factors, flip_boxes, input_size, turn_boxes
+from boxless.core.records import Bools, Detections, Floats, Ints
+from boxless.kernels.geometry import (
+    Size,
+    box_areas,
+    box_factors,
+    clip_boxes,
+    flip_boxes,
+    input_size,
+    turn_boxes,
+)
 from boxless.training import augment
 
 MOSAIC_CHANCE = 0.5
@@ -34,19 +42,39 @@ class Bag:
         return replace(self, proposals=self.proposals * factors + shift, labels=labels)
 
 
-def joined(bags: Sequence[Bag], frames: Floats, inputs: Tensor) -> Bag:
+def joined(bags: Sequence[Bag], frames: Floats, inputs: Tensor, share: float = MOSAIC_PROPOSALS) -> Bag:
     """One bag on `inputs`, in which each of `bags` fills one box of `frames`."""
     bags = [
         bag.scale_boxes(box_factors(bag.size, frame[2:] - frame[:2]), frame[:2])
         for bag, frame in zip(bags, frames, strict=True)
     ]
-    share = MOSAIC_PROPOSALS if len(bags) > 1 else 1
+    share = share if len(bags) > 1 else 1
     return Bag(
         " + ".join(bag.image for bag in bags),
         inputs,
         np.concatenate([bag.proposals[: max(1, round(share * len(bag.proposals)))] for bag in bags]),
         np.asarray(np.any([bag.tags for bag in bags], axis=0)),
         Detections.join([bag.labels for bag in bags]),
+    )
+
+
+def cropped(bag: Bag, frame: Ints) -> Bag:
+    """What lies in a box of whole cells. Labels that it shows less than half of become background."""
+    x1, y1, x2, y2 = frame
+    shift, size = np.array([x1, y1, x1, y1], np.float32), (x2 - x1, y2 - y1)
+
+    def cut(boxes: Floats) -> tuple[Floats, Bools]:
+        inside = clip_boxes(boxes - shift, size)
+        return inside, box_areas(inside) > box_areas(boxes) / 2
+
+    (proposals, usable), (boxes, seen) = cut(bag.proposals), cut(bag.labels.boxes)
+    labels = replace(bag.labels, boxes=boxes)[seen]
+    return Bag(
+        bag.image,
+        bag.inputs[y1:y2, x1:x2],
+        np.concatenate([np.array([[0, 0, *size]], np.float32), proposals[usable]]),
+        np.isin(np.arange(len(bag.tags)), labels.labels),
+        labels,
     )
 
 

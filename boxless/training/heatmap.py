@@ -8,7 +8,8 @@ from boxless.core.params.seeds import HeatmapParams
 from boxless.models.guide import guided
 from boxless.models.heatmap import tag_logits
 
-FIRST_SHARE = 1 / 6
+FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
+OBJECT_AREA, FRINGE_CELLS = 0.1, 8
 
 
 def heatmap_terms(
@@ -19,8 +20,15 @@ def heatmap_terms(
     if params.guidance and len(guide):
         ranking[tags] = guide if first else guided(ranking[tags], guide, params.guidance)
     logits = tag_logits(heat, params.first_top_k if first else params.top_k, ranking)
-    return {
+    terms = {
         "mil": functional.binary_cross_entropy_with_logits(logits, tags.float()),  # Eq. 1
         # Most of a tagged image is background. A class that is in every image has no other negatives.
         "background": torch.mean(functional.softplus(heat.mean(dim=(1, 2))) * tags),
     }
+    if progress < SPARSE_SHARE:
+        # Trees may come only in the images with cars, but they fill more of them. So until a class has
+        # found its objects, the cells just inside its hottest tenth count against it.
+        hottest = heat.flatten(1).topk(max(1, int(OBJECT_AREA * heat[0].numel()))).values
+        fringe = hottest[:, -max(1, min(FRINGE_CELLS, hottest.shape[1] // 8)) :].mean(1)
+        terms["background"] = terms["background"] + torch.mean(functional.softplus(fringe) * tags)
+    return terms

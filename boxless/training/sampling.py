@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from boxless.core.records import Bools, Floats, Ints
+from boxless.core.records import Floats, Ints
 from boxless.kernels.boxes import iou
 from boxless.kernels.geometry import Size, box_areas, clip_boxes
 from boxless.models.miners import FOREGROUND_IOU
-from boxless.training.bags import Bag
+from boxless.training.bags import Bag, cropped
 
 # Near misses teach where an object ends. Boxes just under the threshold are too unsure to teach anything.
 IOU_BANDS, BAND_WEIGHTS = (0.1, 0.4, FOREGROUND_IOU), np.array([0.3, 2, 1e-9, 3])
+PART_WEIGHT = 1.5  # a small box within a large object overlaps it little, yet looks like it
 COPIES, SPREAD = 12, 0.2  # shaken copies of each label, which reach objects that no proposal fits
 LEAST_SIDE = 0.3  # cells
 WINDOW_CELLS = 42
@@ -22,7 +23,10 @@ def draw_proposals(bag: Bag, count: int, rng: np.random.Generator) -> Bag:
     if not len(bag.labels):
         return replace(bag, proposals=bag.proposals[rng.integers(len(bag.proposals), size=count)])
     boxes = np.concatenate([bag.proposals, _shaken(bag, rng)])
-    weights = BAND_WEIGHTS[np.digitize(iou(boxes, bag.labels.boxes).max(1), IOU_BANDS)]
+    overlaps, areas = iou(boxes, bag.labels.boxes), box_areas(boxes)[:, None]
+    bands = np.digitize(overlaps.max(1), IOU_BANDS)
+    shared = overlaps / (1 + overlaps) * (areas + box_areas(bag.labels.boxes))
+    weights = np.where((bands == 0) & (shared > areas / 2).any(1), PART_WEIGHT, BAND_WEIGHTS[bands])
     return replace(bag, proposals=boxes[rng.choice(len(weights), count, p=weights / weights.sum())])
 
 
@@ -48,21 +52,7 @@ def draw_window(bag: Bag, rng: np.random.Generator) -> Bag:
         box = bag.labels.boxes[rng.integers(len(bag.labels))]
         centre = (box[:2] + box[2:]) / 2 + (rng.random(2) - 0.5) * window / 2
     corner = (centre - window / 2).round().astype(int).clip(0, size - window)
-    shift, whole = np.tile(corner, 2).astype(np.float32), np.array([[0, 0, *window]], np.float32)
-
-    def cut(boxes: Floats) -> tuple[Floats, Bools]:
-        inside = clip_boxes(boxes - shift, _window(bag.size))
-        return inside, box_areas(inside) > box_areas(boxes) / 2
-
-    (proposals, usable), (boxes, seen) = cut(bag.proposals), cut(bag.labels.boxes)
-    labels = replace(bag.labels, boxes=boxes)[seen]
-    return Bag(
-        bag.image,
-        bag.inputs[corner[1] : corner[1] + window[1], corner[0] : corner[0] + window[0]],
-        np.concatenate([whole, proposals[usable]]),
-        np.isin(np.arange(len(bag.tags)), labels.labels),
-        labels,
-    )
+    return cropped(bag, np.concatenate([corner, corner + window]))
 
 
 def _window(size: Size) -> Size:

@@ -182,7 +182,7 @@ def test_flipped_test_views_give_a_mirrored_image_the_mirrored_result(preset):
 
 def test_only_boxes_that_the_first_view_rules_out_are_dropped():
     def scores(*settings):
-        detector, bag = detector_and_bag("fast", *settings)
+        detector, bag = detector_and_bag("fast", "predict.rescore=false", *settings)
         return score_proposals(detector, bag.inputs, 8 * bag.proposals, (128, 128), Compute(CPU, False))[1]
 
     first, both = scores("predict.least_score=0", "predict.flip=false"), scores("predict.least_score=0")

@@ -1,4 +1,4 @@
-"""Parameters of a detector. The defaults are the `fast` preset."""
+"""Parameters of a detector. Saved files may lack a key, so a default never turns a new part on."""
 
 from typing import Annotated, Literal, Self
 
@@ -69,11 +69,17 @@ class StageParams(Section):
     """Quarter turns, and mosaics and colour jitter where the backbone is tuned."""
     mosaics: bool = False
     """With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images."""
+    closeups: int = Field(0, ge=0)
+    """With `strong` and the `seeds` miner, also train on this many cached mosaics of crops about seeds."""
 
 
 class PredictParams(Section):
     nms: Share = 0.3
     """A box that overlaps a better one of its class by more than this IoU is dropped."""
+    soft: bool = False
+    """Lower such a box's score instead: by half at that IoU, by more above it and by less below."""
+    rescore: bool = False
+    """Score each box again where the head has moved it, and take the geometric mean."""
     vote: Share = 0.5
     """A kept box moves to the mean, by score, of those that overlap it by more than this IoU. 1 is off."""
     max_boxes: int = Field(100, ge=1)
