@@ -170,6 +170,17 @@ def test_each_model_names_its_own_command(tmp_path, scene):
         saved(tmp_path / "b", SceneParams(), ("x", "y")).detect(scene)
 
 
+def test_a_model_of_format_1_keeps_its_network_and_its_suppression(model):
+    fields = json.loads((model.folder / "model.json").read_text()) | {"format_version": 1}
+    params = fields["params"]
+    del params["backbone"]["dropped_blocks"], params["predict"]["soft"], params["predict"]["rescore"]
+    for stage in params["stages"].values():
+        del stage["closeups"]
+    (model.folder / "model.json").write_text(json.dumps(fields))
+    read = boxless.load(model.folder).card.params
+    assert (read.backbone.dropped_blocks, read.predict.soft, read.predict.rescore) == (0, False, False)
+
+
 def test_damaged_and_newer_models_are_refused(model):
     card, weights = model.folder / "model.json", model.folder / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")

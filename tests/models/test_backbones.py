@@ -40,6 +40,17 @@ def test_maps_have_the_stated_shape_and_only_tuned_blocks_train(name, dilated, s
     assert all(value.requires_grad for value in whole.parameters())
 
 
+def test_dropped_blocks_give_timms_intermediate_tokens(tmp_path):
+    reference = timm.create_model("test_vit", dynamic_img_size=True).eval()
+    save_file(reference.state_dict(), tmp_path / "model.safetensors")
+    short = tiny("test_vit", weights=str(tmp_path), dropped_blocks=2)
+    pixels = (PIXELS - short.mean) / short.std
+    (expected,) = reference.forward_intermediates(pixels, [-3], norm=True, intermediates_only=True)
+    torch.testing.assert_close(short(PIXELS), expected)
+    with pytest.raises(BoxlessError, match="has only 6"):
+        tiny("test_vit", dropped_blocks=6)
+
+
 def test_weights_from_a_folder_give_timms_patch_tokens(tmp_path):
     reference = timm.create_model("test_vit", dynamic_img_size=True).eval()
     save_file(reference.state_dict(), tmp_path / "model.safetensors")

@@ -40,6 +40,16 @@ def test_terms_by_hand():
     assert terms["background"].item() == pytest.approx(math.log(2) / 2)
 
 
+def test_early_on_a_hot_area_counts_against_its_class_and_a_hot_spot_does_not():
+    def background(hot_cells, progress):
+        heat = torch.where(torch.arange(1600) < hot_cells, 5.0, -20.0).view(1, 40, 40)
+        terms = heatmap_terms(heat, torch.tensor([True]), torch.zeros(1, 40, 40), HeatmapParams(), progress)
+        return terms["background"].item()
+
+    assert background(200, 0.3) == pytest.approx(math.log(1 + math.exp(5)), abs=1e-4)
+    assert background(100, 0.3) < 1e-4 and background(200, 0.5) < 1e-4
+
+
 def scene(tagged):
     """The setting comes with the object, and is the stronger sign of the tag."""
     features = 0.1 * torch.randn(24, 24, 4)

@@ -19,7 +19,7 @@ from boxless.tasks.in_process import run_in_process
 from boxless.tasks.project import Image, Project
 from boxless.tasks.stage_bags import StageBags
 from boxless.training.bags import Bag
-from boxless.training.sampling import draw_window, window_count
+from boxless.training.sampling import draw_proposals, draw_window, window_count
 from tests.projects import tiny_params
 
 
@@ -97,6 +97,15 @@ def test_windows_of_a_large_map_keep_labels_on_their_paint():
         assert bag.size == (42, 42) and len(bag.labels) == (bag.inputs.sum() > 30)
         for x1, y1, x2, y2 in bag.labels.boxes.astype(int):
             assert bag.inputs[y1:y2, x1:x2].sum() == bag.inputs.sum() == (x2 - x1) * (y2 - y1)
+
+
+def test_a_small_box_inside_a_label_is_drawn_more_often_than_one_outside():
+    label = Detections(np.float32([[0, 0, 20, 20]]), np.ones(1, np.float32), np.zeros(1, np.int64))
+    boxes = np.float32([[2, 2, 5, 5], [25, 25, 28, 28]])
+    bag = Bag("a", torch.zeros(32, 32, 1), boxes, np.array([True]), label)
+    drawn = draw_proposals(bag, 50_000, np.random.default_rng(0)).proposals
+    inside, outside = ((drawn == box).all(1).sum() for box in boxes)
+    assert inside / outside == pytest.approx(5, rel=0.15)
 
 
 def test_a_stage_with_no_label_stops_even_with_empty_images(tiny_project, tmp_path):

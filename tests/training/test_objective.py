@@ -180,6 +180,18 @@ def test_flipped_test_views_give_a_mirrored_image_the_mirrored_result(preset):
     np.testing.assert_allclose(mirrored[1], scores, atol=1e-4)
 
 
+def test_rescoring_joins_a_proposals_score_with_that_of_its_moved_box():
+    plain, bag = detector_and_bag("fast", "predict.rescore=false", "predict.least_score=0")
+    twice, _ = detector_and_bag("fast", "predict.least_score=0")
+    size, compute = (128, 128), Compute(CPU, False)
+    moved, before, _ = score_proposals(plain, bag.inputs, 8 * bag.proposals, size, compute)
+    _, after, _ = score_proposals(plain, bag.inputs, moved.clip(0, 128), size, compute)
+    boxes, scores, _ = score_proposals(twice, bag.inputs, 8 * bag.proposals, size, compute)
+    assert not np.allclose(before, after, atol=1e-4)
+    np.testing.assert_allclose(scores, np.sqrt(before * after), atol=1e-6)
+    np.testing.assert_array_equal(boxes, moved)
+
+
 def test_only_boxes_that_the_first_view_rules_out_are_dropped():
     def scores(*settings):
         detector, bag = detector_and_bag("fast", "predict.rescore=false", *settings)
