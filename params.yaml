@@ -227,7 +227,7 @@ stages:
     strong: true
     # With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images.
     mosaics: false
-    # With `strong` and the `seeds` miner, also train on this many cached mosaics of crops about seeds.
+    # Likewise up to this many mosaics of crops about seeds. Other miners get `mosaics` in their place.
     closeups: 0
   "2":
     after: "1"

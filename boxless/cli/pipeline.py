@@ -11,7 +11,10 @@ commands = typer.Typer()
 Data = Annotated[Path, typer.Argument(help="A tags table (image,tags[,split]) or a dataset folder.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `init` or `train` wrote.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The project folder: new, empty, or one made before.")]
-Preset = Annotated[str | None, typer.Option(help="By default `fast`, or `scenes` for class folders.")]
+Preset = Annotated[
+    str | None,
+    typer.Option(help="By default `fast`, or `scenes` for class folders. `accurate` trains longer."),
+]
 Boxes = Annotated[
     Path | None, typer.Option(help="Annotated boxes to score against. Training never sees them.")
 ]

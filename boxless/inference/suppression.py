@@ -9,13 +9,15 @@ from boxless.core.records import Detections
 from boxless.kernels.boxes import nms, softened_scores, voted_boxes
 
 SAME_BOX = 0.6  # IoU
+BOXES_PER_OBJECT = 8  # room for those that differ more, or a crowd's best objects would take every place
 
 
 def suppress(found: Detections, params: PredictParams, limit: int) -> Detections:
     """At most `limit` boxes, best first."""
-    most_iou = max(params.nms, SAME_BOX) if params.soft else params.nms
-    # Soft suppression goes on to rule out about half.
-    kept = found[nms(found.boxes, found.scores, most_iou, found.labels, limit=limit * (1 + params.soft))]
+    most_iou, most = (
+        (max(params.nms, SAME_BOX), BOXES_PER_OBJECT * limit) if params.soft else (params.nms, limit)
+    )
+    kept = found[nms(found.boxes, found.scores, most_iou, found.labels, limit=most)]
     kept = replace(kept, boxes=voted_boxes(kept, found, params.vote))
     if not params.soft:
         return kept

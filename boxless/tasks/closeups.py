@@ -4,11 +4,13 @@ A cached map shows an object in one place of one window, with one setting. A clo
 recoloured and beside other ground. Classes take turns, so the rare ones gain the most.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ import torch
 from boxless.core.params import DetectParams
 from boxless.core.params.detection import START
 from boxless.core.records import Detections, Floats, Pixels
-from boxless.data.rasters import open_raster
+from boxless.data.rasters import Raster, open_raster
 from boxless.kernels.geometry import box_factors, resize_pixels
 from boxless.models.device import Compute
 from boxless.models.frozen import frozen_features
@@ -30,6 +32,7 @@ from boxless.training.bags import Bag, cropped, joined, orient
 
 OCTAVES = 0.4  # a crop's scale changes by up to this much either way
 ROOM = (1.1, 1.5)  # a crop's least side over its seed's; a large object is shrunk to fit
+MOST_STRETCH = 1.5  # a small or narrow image may have no crop that fills a square without distortion
 VIEWS_PER_SEED = 2  # on average at most, so that a small dataset stays quick
 QUARTERS = np.array([[0, 0, 1, 1], [1, 0, 2, 1], [0, 1, 1, 2], [1, 1, 2, 2]], np.float32) / 2
 
@@ -67,11 +70,23 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
     """The first of one series, which depends on the seeds alone. So stages and `seed`s share features."""
     params, compute = project.params, Compute.choose(project.params.runtime)
     backbone, network = cache(lambda: frozen_backbone(params).to(compute.device)), features_key(project)
-    side = max(1, round(params.features.window / params.features.zoom / 2))
-    crops = plan_crops(project.split("train"), read_boxes(project, START, LABELS), side / params.scale)
+    images = project.split("train")
+    usual = params.scale * median(min(image.width, image.height) for image in images)
+    side = max(1, round(min(params.features.window / params.features.zoom / 2, usual)))
+    crops = plan_crops(images, read_boxes(project, START, LABELS), side / params.scale)
     fours = [Closeup(four) for four in islice(zip(crops, crops, crops, crops, strict=False), count)]
     # The store files results by image, and one image may come first in several.
     closeups = {replace(each.images[0], name=str(number)): each for number, each in enumerate(fours)}
+
+    by_image = defaultdict(list)
+    for crop in chain.from_iterable(each.crops for each in fours):
+        by_image[crop.image].append(crop)
+
+    @cache
+    def cut(image: Image) -> dict[Crop, Pixels]:
+        """All at once, since a large file is slow to check and to decode."""
+        with unchanged_images([image]), open_raster(image.path, project.radiometry) as raster:
+            return {crop: _read(raster, crop, side) for crop in by_image[image]}
 
     def key(first: Image) -> object:
         return network, [vars(crop) | {"image": crop.image.digest} for crop in closeups[first].crops]
@@ -79,8 +94,7 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
     def extract(first: Image, path: Path) -> None:
         closeup = closeups[first]
         colours = np.random.default_rng([int(first.digest, 16), *closeup.crops[0].box])
-        with unchanged_images(closeup.images):
-            views = [augment.framed(_read(project, crop, side)) for crop in closeup.crops]
+        views = [augment.framed(cut(crop.image)[crop]) for crop in closeup.crops]
         pixels = augment.mosaic(
             [augment.jitter(view, colours) for view in views], (2 * side, 2 * side)
         ).pixels
@@ -92,15 +106,18 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
 
 def plan_crops(images: Sequence[Image], seeds: Mapping[str, Detections], side: float) -> Iterator[Crop]:
     """Crops of about `side` pixels, each about a seed. Every four show different classes if they can."""
-    rng, by_class = np.random.default_rng(0), dict[int, list[Image]]()
+    rng, by_class = np.random.default_rng(0), defaultdict(list)
     for image in images:
         for label in np.unique(seeds[image.name].labels):
-            by_class.setdefault(label, []).append(image)
+            by_class[label].append(image)
     turns = (label for labels in repeat(sorted(by_class)) for label in rng.permutation(labels))
     for label in islice(turns, VIEWS_PER_SEED * sum(len(seeds[image.name]) for image in images)):
         image = by_class[label][rng.integers(len(by_class[label]))]
         seed = rng.choice(seeds[image.name].boxes[seeds[image.name].labels == label])
-        yield Crop(image, _box_about(seed, image, side, rng), bool(rng.integers(2)), int(rng.integers(4)))
+        crop = Crop(image, _box_about(seed, image, side, rng), bool(rng.integers(2)), int(rng.integers(4)))
+        short, long = sorted(np.subtract(crop.box[2:], crop.box[:2]))
+        if max(side, long) <= MOST_STRETCH * short:
+            yield crop
 
 
 def _box_about(seed: Floats, image: Image, side: float, rng: np.random.Generator) -> tuple[int, ...]:
@@ -112,9 +129,8 @@ def _box_about(seed: Floats, image: Image, side: float, rng: np.random.Generator
     return tuple(int(edge) for edge in (*corner, *(corner + sides)))
 
 
-def _read(project: Project[DetectParams], crop: Crop, side: int) -> Pixels:
+def _read(raster: Raster, crop: Crop, side: int) -> Pixels:
     x1, y1, x2, y2 = crop.box
-    with open_raster(crop.image.path, project.radiometry) as raster:
-        pixels, _ = raster.read(x1, y1, x2 - x1, y2 - y1, side / max(x2 - x1, y2 - y1))
+    pixels, _ = raster.read(x1, y1, x2 - x1, y2 - y1, side / max(x2 - x1, y2 - y1))
     square = resize_pixels(pixels, (side, side))
     return np.ascontiguousarray(np.rot90(square[:, ::-1] if crop.mirrored else square, crop.turns))

@@ -54,9 +54,10 @@ class StageBags:
 
     def _cached_views(self, stage: str) -> Iterator[Mosaic | Closeup]:
         if self.settings.strong and not self.stride:
-            if self.settings.mosaics:
+            has_seeds = self.model.miner == "seeds"
+            if self.settings.mosaics or (self.settings.closeups and not has_seeds):
                 yield from cached_mosaics(self.project, stage)
-            if self.settings.closeups and self.model.miner == "seeds":
+            if self.settings.closeups and has_seeds:
                 yield from cached_closeups(self.project, self.settings.closeups)
 
     def _read(self, item: Image | Mosaic | Closeup) -> Bag:

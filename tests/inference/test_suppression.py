@@ -4,6 +4,7 @@ import pytest
 from boxless.core.params.detection import PredictParams
 from boxless.core.records import Detections
 from boxless.inference.suppression import suppress
+from boxless.kernels.boxes import iou
 
 SOFT = PredictParams(soft=True, nms=0.25, vote=1)
 
@@ -38,3 +39,12 @@ def test_no_two_boxes_on_a_map_overlap_by_more_than_the_threshold():
     kept = suppress(boxes, SOFT, 500)
     shown = kept[kept.scores > 0.5]
     assert len(shown) > 10 and len(suppress(shown, PredictParams(nms=0.25), 500)) == len(shown)
+
+
+def test_a_crowd_keeps_its_weaker_objects():
+    rng = np.random.default_rng(0)
+    objects = np.float32([[x, y, x + 20, y + 30] for x in range(0, 360, 36) for y in range(0, 378, 42)])
+    boxes = objects.repeat(15, axis=0) + rng.normal(size=(1350, 4)) * [3, 4.5, 3, 4.5]
+    scores = rng.uniform(0.6, 1, 90).repeat(15) * (iou(boxes, objects).max(1) / 0.55).clip(max=1) ** 2
+    kept = suppress(found(*np.c_[boxes, scores, np.zeros(1350)]), PredictParams(soft=True), 100)
+    assert (iou(objects, kept.boxes[kept.scores > 0.5]).max(1) > 0.5).all()

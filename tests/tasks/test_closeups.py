@@ -19,7 +19,7 @@ def seeds(*boxes, label=0):
     return Detections(np.float32(boxes), np.ones(len(boxes), np.float32), np.full(len(boxes), label))
 
 
-@pytest.mark.parametrize("size", [(640, 480), (480, 160)])
+@pytest.mark.parametrize("size", [(640, 480), (480, 208)])
 def test_a_closeup_keeps_boxes_on_their_paint(size, tiny_project, tmp_path, monkeypatch):
     pixels, paint = np.zeros((*size[::-1], 3), np.uint8), seeds([320, 32, 416, 80])
     pixels[32:80, 320:416] = 255
@@ -35,7 +35,10 @@ def test_a_closeup_keeps_boxes_on_their_paint(size, tiny_project, tmp_path, monk
     cells = replace(paint, boxes=paint.boxes / 16)
     part = Bag("a", torch.zeros(size[1] // 16, size[0] // 16, 3), cells.boxes, np.array([True]), cells)
 
+    opened, open_raster = [], closeups.open_raster
+    monkeypatch.setattr(closeups, "open_raster", lambda *given: opened.append(1) or open_raster(*given))
     found = closeups.cached_closeups(project, 100)
+    assert len(opened) <= len(images)
     assert len(found) == 3 and closeups.cached_closeups(project, 2) == found[:2]
     assert len({(crop.mirrored, crop.turns) for each in found for crop in each.crops}) > 4
     for closeup in found:
@@ -51,7 +54,7 @@ def test_a_closeup_keeps_boxes_on_their_paint(size, tiny_project, tmp_path, monk
 def test_crops_hold_their_seed_and_favour_no_class():
     rng, images, labels = np.random.default_rng(0), [], {}
     for number in range(200):
-        size = rng.integers(8, 900, 2)
+        size = rng.integers(600, 900, 2)
         corners = np.sort(rng.random((2, 2)) * size, axis=0)
         images.append(Image(str(number), Path(), "0", *size.tolist(), None))
         labels[str(number)] = seeds(corners.ravel(), label=int(number < 3))
@@ -61,6 +64,13 @@ def test_crops_hold_their_seed_and_favour_no_class():
         box, seed = np.array(crop.box), labels[crop.image.name].boxes[0]
         assert (box[:2] >= 0).all() and (box[2:] <= (crop.image.width, crop.image.height)).all()
         assert (box[:2] <= seed[:2]).all() and (box[2:] > seed[2:] - 1).all()
+
+
+@pytest.mark.parametrize("size", [(64, 64), (1000, 60)])
+def test_no_crop_is_blown_up_or_squeezed(size):
+    images, labels = [Image("a", Path(), "0", *size, None)], {"a": seeds(*[[10, 10, 40, 40]] * 50)}
+    assert not list(closeups.plan_crops(images, labels, side=200))
+    assert len(list(closeups.plan_crops(images, labels, side=60))) == 100
 
 
 def test_no_seed_gives_no_crop():

@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from boxless.core.errors import RunError
-from boxless.core.params.load import read_params
+from boxless.core.params.load import apply_overrides, read_params
 from boxless.core.records import Detections
 from boxless.data.tables import DETECTIONS, read_table, write_table
+from boxless.flows.presets import load_preset
 from boxless.tasks import mosaics
 from boxless.tasks.boxes import read_boxes
 from boxless.tasks.features import features_key, read_features
@@ -121,3 +122,7 @@ def test_new_weights_in_one_folder_are_new_features(tiny_project, tiny_data, tmp
         (tmp_path / "model.safetensors").write_bytes(content)
         keys.append(features_key(project))
     assert keys[0] != keys[1]
+
+
+def test_accurate_goes_on_from_fast_and_so_reuses_its_steps():
+    assert apply_overrides(load_preset("accurate"), ["stages=3"]) == load_preset("fast")

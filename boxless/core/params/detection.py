@@ -1,4 +1,4 @@
-"""Parameters of a detector. Saved files may lack a key, so a default never turns a new part on."""
+"""Parameters of a detector. Saved files may lack a key, so its default is what they meant."""
 
 from typing import Annotated, Literal, Self
 
@@ -70,7 +70,7 @@ class StageParams(Section):
     mosaics: bool = False
     """With `strong` and a frozen backbone, also train on cached, jittered mosaics of the images."""
     closeups: int = Field(0, ge=0)
-    """With `strong` and the `seeds` miner, also train on this many cached mosaics of crops about seeds."""
+    """Likewise up to this many mosaics of crops about seeds. Other miners get `mosaics` in their place."""
 
 
 class PredictParams(Section):
