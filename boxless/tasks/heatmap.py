@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -13,16 +14,17 @@ from boxless.data.model_folder import save_weights
 from boxless.inference.scoring import cells_per_pixel
 from boxless.models.device import Compute
 from boxless.models.guide import Guide
-from boxless.models.heatmap import HeatmapBranch
+from boxless.models.heatmap import TILE_CELLS, HeatmapBranch
 from boxless.models.projection import Projection
 from boxless.tasks.boxes import read_anchors
 from boxless.tasks.detectors import WEIGHTS
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project
-from boxless.training.heatmap import heatmap_terms
+from boxless.training.heatmap import best_by_class, class_merits, heatmap_terms
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
+MOST_TRIES = 4
 
 
 def run(project: Project[DetectParams]) -> None:
@@ -58,38 +60,46 @@ def _fit_guide(project: Project[DetectParams], cells: Tensor) -> Guide:
 
 
 def _fit_heatmap(project: Project[DetectParams], cells: Tensor, guide: Guide) -> HeatmapBranch:
+    """Large images offer a class more wrong things to settle on, so it keeps the best of a few tries."""
     params, images = project.params, project.split("train")
     compute = Compute.choose(params.runtime)
-    branch = HeatmapBranch(cells.shape[1], len(project.classes))
-    branch.standardise(cells)
 
     @cache
     def targets(image: Image) -> tuple[Tensor, Tensor]:
         tags = torch.from_numpy(project.tags(image))
         return tags.to(compute.device), guide(read_features(project, image))[tags].to(compute.device)
 
-    def loss(batch: list[Image], progress: float) -> Step:
-        parts = [
-            heatmap_terms(
-                branch(read_features(project, image).to(compute.device)),
-                *targets(image),
-                params.heatmap,
-                progress,
-            )
-            for image in batch
-        ]
-        terms = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
-        return Step(terms, images=[image.name for image in batch])
+    def heat(branch: HeatmapBranch, image: Image) -> Tensor:
+        return branch.forward(read_features(project, image).to(compute.device))
 
-    fit(
-        branch,
-        lambda items, _: [images[item] for item in items],
-        loss,
-        count=len(images),
-        schedule=params.heatmap.schedule,
-        seed=params.heatmap.seed,
-        compute=compute,
-        name="heatmap",
-        checkpoints=project.checkpoints,
-    )
-    return branch
+    def fitted(attempt: int) -> HeatmapBranch:
+        branch = HeatmapBranch(cells.shape[1], len(project.classes))
+        branch.standardise(cells)
+
+        def loss(batch: list[Image], progress: float) -> Step:
+            parts = [
+                heatmap_terms(heat(branch, image), *targets(image), params.heatmap, progress)
+                for image in batch
+            ]
+            terms = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+            return Step(terms, images=[image.name for image in batch])
+
+        fit(
+            branch,
+            lambda items, _: [images[item] for item in items],
+            loss,
+            count=len(images),
+            schedule=params.heatmap.schedule,
+            seed=params.heatmap.seed + (attempt << 32),
+            compute=compute,
+            name=f"heatmap, try {attempt + 1}" if attempt else "heatmap",
+            checkpoints=project.checkpoints,
+        )
+        return branch
+
+    def merits(branch: HeatmapBranch) -> Tensor:
+        return class_merits(((heat(branch, image), *targets(image)) for image in images), params.heatmap)
+
+    tiles = fmean(read_features(project, image)[..., 0].numel() for image in images) / TILE_CELLS**2
+    branches = [fitted(attempt) for attempt in range(min(max(1, round(tiles)), MOST_TRIES))]
+    return branches[0] if len(branches) == 1 else best_by_class(branches, list(map(merits, branches)))

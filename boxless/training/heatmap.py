@@ -1,4 +1,6 @@
-"""The loss that fits the heatmap branch to tags."""
+"""The loss that fits the heatmap branch to tags, and the choice among several fits."""
+
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -6,7 +8,7 @@ from torch.nn import functional
 
 from boxless.core.params.seeds import HeatmapParams
 from boxless.models.guide import guided
-from boxless.models.heatmap import tag_logits
+from boxless.models.heatmap import HeatmapBranch, tag_logits
 
 FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
 OBJECT_AREA, FRINGE_CELLS = 0.1, 8
@@ -32,3 +34,26 @@ def heatmap_terms(
         fringe = hottest[:, -max(1, min(FRINGE_CELLS, hottest.shape[1] // 8)) :].mean(1)
         terms["background"] = terms["background"] + torch.mean(functional.softplus(fringe) * tags)
     return terms
+
+
+@torch.no_grad()
+def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: HeatmapParams) -> Tensor:
+    """[C], from each image's heat, tags and guide: high where tags fit and the hottest cells stand out."""
+    parts = []
+    for heat, tags, guide in images:
+        logits, standing = tag_logits(heat, params.top_k), heat.new_zeros(len(tags))
+        if len(guide):
+            standing[tags] = tag_logits(guide, params.top_k, ranking=heat[tags])
+        loss = functional.binary_cross_entropy_with_logits(logits, tags.float(), reduction="none")
+        parts.append(torch.stack([standing, tags.float(), loss]))
+    standing, tagged, loss = torch.stack(parts).mean(0)
+    return standing / tagged - loss.log()
+
+
+@torch.no_grad()
+def best_by_class(branches: Sequence[HeatmapBranch], merits: list[Tensor]) -> HeatmapBranch:
+    """The first branch, with each class's row taken from the one where it has most merit."""
+    for label, best in enumerate(torch.stack(merits).argmax(0).tolist()):
+        branches[0].weight[label] = branches[best].weight[label]
+        branches[0].bias[label] = branches[best].bias[label]
+    return branches[0]

@@ -6,7 +6,7 @@ import torch
 from boxless.core.params.seeds import HeatmapParams
 from boxless.models.guide import Guide
 from boxless.models.heatmap import HeatmapBranch, box_scores, nearby_tag_logits, tag_logits
-from boxless.training.heatmap import heatmap_terms
+from boxless.training.heatmap import best_by_class, class_merits, heatmap_terms
 
 OBJECT, SETTING = (slice(10, 13), slice(3, 6)), (slice(None), slice(12, None))
 
@@ -48,6 +48,22 @@ def test_early_on_a_hot_area_counts_against_its_class_and_a_hot_spot_does_not():
 
     assert background(200, 0.3) == pytest.approx(math.log(1 + math.exp(5)), abs=1e-4)
     assert background(100, 0.3) < 1e-4 and background(200, 0.5) < 1e-4
+
+
+def test_each_class_keeps_the_try_that_fits_its_tags_on_what_stands_out():
+    def merit(spot, peak):
+        heat, guide = torch.full((1, 24, 24), -9.0), torch.zeros(1, 24, 24)
+        heat[0][spot], guide[0][OBJECT] = peak, 2
+        empty = (torch.full((1, 24, 24), -30.0), torch.tensor([False]), guide[:0])
+        return class_merits([(heat, torch.tensor([True]), guide), empty], HeatmapParams(top_k=9))
+
+    right, unsure, setting = merit(OBJECT, 2), merit(OBJECT, 0), merit(SETTING, 2)
+    assert unsure.item() == pytest.approx(2 - math.log(math.log(2) / 2))
+    branches = [HeatmapBranch(1, 2) for _ in range(2)]
+    torch.nn.init.ones_(branches[1].weight)
+    torch.nn.init.ones_(branches[1].bias)
+    best = best_by_class(branches, [torch.cat([right, setting]), torch.cat([unsure, right])])
+    assert best.weight.flatten().tolist() == [0, 1] and best.bias.tolist() == [-2, 1]
 
 
 def scene(tagged):
