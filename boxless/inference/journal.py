@@ -27,15 +27,21 @@ def journalled(
     """
     folder = out.with_name(f".{out.name}.progress") if out else None
     entries = {each.name: _entry(folder, each, settings) for each in inputs}
-    tables = {name: read_table(path, DETECTIONS) for name, path in entries.items() if path and path.exists()}
-    if tables:
-        say(f"continuing: {len(tables)} of {len(inputs)} images are done")
-    missing = [each for each in inputs if each.name not in tables]
-    for each, table in track(zip(missing, compute(missing), strict=True), "images", len(missing)):
-        tables[each.name] = table
-        if path := entries[each.name]:
-            write_table(table, path)
-    yield pa.concat_tables([tables[each.name] for each in inputs]).combine_chunks()
+    done = {name for name, path in entries.items() if path and path.exists()}
+    if done:
+        say(f"continuing: {len(done)} of {len(inputs)} images are done")
+    missing = [each for each in inputs if each.name not in done]
+    computed = track(compute(missing), "images", len(missing))
+    # One buffer: small tables kept among freed tensors would fragment the heap by 0.1 MB an image.
+    rows = pa.BufferOutputStream()
+    with pa.ipc.new_stream(rows, DETECTIONS) as stream:
+        for name, path in entries.items():
+            table = read_table(path, DETECTIONS) if path and name in done else next(computed)
+            if path and name not in done:
+                write_table(table, path)
+            stream.write_table(table)
+    next(computed, None)  # lets it close what it holds
+    yield pa.ipc.open_stream(rows.getvalue()).read_all().combine_chunks()
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
 
