@@ -34,7 +34,7 @@ OCTAVES = 0.4  # a crop's scale changes by up to this much either way
 ROOM = (1.1, 1.5)  # a crop's least side over its seed's; a large object is shrunk to fit
 MOST_STRETCH = 1.5  # a small or narrow image may have no crop that fills a square without distortion
 VIEWS_PER_SEED = 2  # on average at most, so that a small dataset stays quick
-QUARTERS = np.array([[0, 0, 1, 1], [1, 0, 2, 1], [0, 1, 1, 2], [1, 1, 2, 2]], np.float32) / 2
+QUARTERS = np.array([[0, 0, 1, 1], [1, 0, 2, 1], [0, 1, 1, 2], [1, 1, 2, 2]]) / 2
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Closeup:
                 part.scale_boxes(box_factors(part.size, size)), inputs=torch.empty(*size[::-1], 0)
             )
             outlines.append(orient(cropped(whole, np.array(crop.box)), crop.mirrored, crop.turns))
-        return joined(outlines, QUARTERS * len(features), features, share=1)
+        return joined(outlines, (QUARTERS * len(features)).astype(np.float32), features, share=1)
 
 
 def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]:
