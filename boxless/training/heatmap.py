@@ -47,7 +47,7 @@ def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: Heatma
         loss = functional.binary_cross_entropy_with_logits(logits, tags.float(), reduction="none")
         parts.append(torch.stack([standing, tags.float(), loss]))
     standing, tagged, loss = torch.stack(parts).mean(0)
-    return torch.div(standing, tagged) - loss.log()
+    return torch.sub(standing / tagged, loss.log())
 
 
 @torch.no_grad()
