@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from statistics import fmean
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from boxless.data.model_folder import save_weights
 from boxless.inference.scoring import cells_per_pixel
 from boxless.models.device import Compute
 from boxless.models.guide import Guide
-from boxless.models.heatmap import TILE_CELLS, HeatmapBranch
+from boxless.models.heatmap import HeatmapBranch
 from boxless.models.projection import Projection
 from boxless.tasks.boxes import read_anchors
 from boxless.tasks.detectors import WEIGHTS
@@ -24,7 +23,7 @@ from boxless.training.heatmap import best_by_class, class_merits, heatmap_terms
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
-MOST_TRIES = 4
+TRIES = 4
 
 
 def run(project: Project[DetectParams]) -> None:
@@ -60,7 +59,7 @@ def _fit_guide(project: Project[DetectParams], cells: Tensor) -> Guide:
 
 
 def _fit_heatmap(project: Project[DetectParams], cells: Tensor, guide: Guide) -> HeatmapBranch:
-    """Large images offer a class more wrong things to settle on, so it keeps the best of a few tries."""
+    """A class may settle on its setting by chance, so it keeps the best of a few tries."""
     params, images = project.params, project.split("train")
     compute = Compute.choose(params.runtime)
 
@@ -100,6 +99,5 @@ def _fit_heatmap(project: Project[DetectParams], cells: Tensor, guide: Guide) ->
     def merits(branch: HeatmapBranch) -> Tensor:
         return class_merits(((heat(branch, image), *targets(image)) for image in images), params.heatmap)
 
-    tiles = fmean(read_features(project, image)[..., 0].numel() for image in images) / TILE_CELLS**2
-    branches = [fitted(attempt) for attempt in range(min(max(1, round(tiles)), MOST_TRIES))]
-    return branches[0] if len(branches) == 1 else best_by_class(branches, list(map(merits, branches)))
+    branches = [fitted(attempt) for attempt in range(TRIES)]
+    return best_by_class(branches, list(map(merits, branches)))

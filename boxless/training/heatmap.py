@@ -12,6 +12,7 @@ from boxless.models.heatmap import HeatmapBranch, tag_logits
 
 FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
 OBJECT_AREA, FRINGE_CELLS = 0.1, 8
+CLEAR_GAIN = 0.2  # of merit. Fits that found the same thing differ by less, and changing would redo the masks
 
 
 def heatmap_terms(
@@ -52,8 +53,8 @@ def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: Heatma
 
 @torch.no_grad()
 def best_by_class(branches: Sequence[HeatmapBranch], merits: list[Tensor]) -> HeatmapBranch:
-    """The first branch, with each class's row taken from the one where it has most merit."""
-    for label, best in enumerate(torch.stack(merits).argmax(0).tolist()):
+    """The first branch, with a class's row taken from another where that has clearly more merit."""
+    for label, best in enumerate(torch.stack([merits[0] + CLEAR_GAIN, *merits[1:]]).argmax(0).tolist()):
         branches[0].weight[label] = branches[best].weight[label]
         branches[0].bias[label] = branches[best].bias[label]
     return branches[0]
