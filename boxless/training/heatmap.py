@@ -40,14 +40,14 @@ def heatmap_terms(
 @torch.no_grad()
 def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: HeatmapParams) -> Tensor:
     """[C], from each image's heat, tags and guide: high where tags fit and the hottest cells stand out."""
-    parts = []
+    sums, count = torch.zeros(()), 0  # no list: small tensors kept among freed maps fragment the heap
     for heat, tags, guide in images:
         logits, standing = tag_logits(heat, params.top_k), heat.new_zeros(len(tags))
         if len(guide):
             standing[tags] = tag_logits(guide, params.top_k, ranking=heat[tags])
         loss = functional.binary_cross_entropy_with_logits(logits, tags.float(), reduction="none")
-        parts.append(torch.stack([standing, tags.float(), loss]))
-    standing, tagged, loss = torch.stack(parts).mean(0)
+        sums, count = sums + torch.stack([standing, tags.float(), loss]), count + 1
+    standing, tagged, loss = sums / count
     return torch.sub(standing / tagged, loss.log())
 
 
