@@ -8,39 +8,46 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from boxless.kernels.geometry import Size
 from boxless.models.projection import Projection
 
 COMPONENTS = 64
 CENTRE_CELLS, SURROUND_CELLS = 3, 11
-ANCHOR_WEIGHT = 2.0
+LIKENESS_WEIGHT = 2.0
 
 
 class Guide(nn.Module):
-    """[h, w, D] features in, [C, h, w] out, each map with mean 0 and deviation 1."""
+    """[h, w, D] features in, [1, h, w] out, with mean 0 and deviation 1."""
 
-    prototypes: Tensor  # [C, COMPONENTS], the look of a class's anchors; zero for a class with none
-
-    def __init__(self, channels: int, class_count: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
         self.projection = Projection(channels, COMPONENTS)
-        self.register_buffer("prototypes", torch.zeros(class_count, self.projection.channels))
-
-    def add_anchor(self, features: Tensor, box: Tensor, label: int) -> None:
-        """`box` is in cells, and may be a point. Its middle half is taken to be the object."""
-        quarter = (box[2:] - box[:2]) / 4
-        last = box.new_tensor(features.shape[1::-1]) - 1
-        (x1, y1), (x2, y2) = (
-            torch.minimum(end, last).long() for end in (box[:2] + quarter, box[2:] - quarter)
-        )
-        look = self.projection(features[y1 : y2 + 1, x1 : x2 + 1]).mean((0, 1))
-        self.prototypes[label] += functional.normalize(look, dim=0)
 
     @torch.autocast("cpu", enabled=False)
     def forward(self, features: Tensor) -> Tensor:
         cells = self.projection(features).permute(2, 0, 1)
-        contrast = (blur(cells, CENTRE_CELLS) - blur(cells, SURROUND_CELLS)).norm(dim=0, keepdim=True)
-        likeness = torch.tensordot(self.prototypes, functional.normalize(cells, dim=0), dims=1)
-        return _standard(_standard(contrast) + ANCHOR_WEIGHT * _standard(likeness))
+        return standard((blur(cells, CENTRE_CELLS) - blur(cells, SURROUND_CELLS)).norm(dim=0, keepdim=True))
+
+    def look(self, cells: Tensor) -> Tensor:
+        """[h, w, D] -> [COMPONENTS]: the direction of their mean."""
+        return functional.normalize(self.projection(cells).mean((0, 1)), dim=0)
+
+    @torch.autocast("cpu", enabled=False)
+    def likeness(self, features: Tensor, looks: Tensor) -> Tensor:
+        """[C, h, w]: how much each cell resembles each of [C, COMPONENTS] looks. Zero for a zero look."""
+        cells = functional.normalize(self.projection(features), dim=2)
+        return standard((cells @ looks.T).permute(2, 0, 1))
+
+
+def toward(guide: Tensor, likeness: Tensor) -> Tensor:
+    return standard(guide + LIKENESS_WEIGHT * likeness)
+
+
+def middle(box: Tensor, size: Size) -> tuple[slice, slice]:
+    """The rows and columns of the middle half of a box or point, in cells on a map of `size`."""
+    quarter, last = (box[2:] - box[:2]) / 4, box.new_tensor(size) - 1
+    (x1, y1), (x2, y2) = (end.minimum(last).long().tolist() for end in (box[:2] + quarter, box[2:] - quarter))
+    return slice(y1, y2 + 1), slice(x1, x2 + 1)
 
 
 def guided(heat: Tensor, guide: Tensor, strength: float) -> Tensor:
@@ -55,5 +62,6 @@ def blur(maps: Tensor, side: int) -> Tensor:
     return maps
 
 
-def _standard(maps: Tensor) -> Tensor:
-    return functional.layer_norm(maps, maps.shape[1:], eps=1e-8)
+def standard(maps: Tensor) -> Tensor:
+    """Each of [..., h, w] maps with mean 0 and deviation 1."""
+    return functional.layer_norm(maps, maps.shape[-2:], eps=1e-8)

@@ -16,6 +16,7 @@ from boxless.models.masks import Masks
 from boxless.models.shape_prior import ShapePrior
 
 SAME_MASK, MOST_SHARED = 0.85, 0.3  # the cosine of two covers; the share of one mask inside another
+SAME_OBJECT = 0.6  # IoU
 PRIOR_ROUNDS, PRIOR_KEEP = 2, 0.6
 ANCHOR_SHARE = 1 / 8  # in the prior, an anchor weighs this share of all seeds together
 MARGIN_VOTES = 2  # the default margin counts as this many anchors
@@ -61,6 +62,15 @@ def mask_seeds(images: list[Candidates], label: int, params: SeedParams) -> list
         boxes = _grown(each.boxes[rows], margin)
         seeds.append(Detections(boxes, own[rows] / own.max(initial=1e-9), np.full(len(rows), label)))
     return seeds
+
+
+def one_class_each(seeds: Detections) -> Detections:
+    """One image's seeds, without those that another class claims more strongly. A class keeps its best.
+
+    Beside a basketball court, the tennis courts are warm for both.
+    """
+    stronger = (seeds.scores > seeds.scores[:, None]) & (seeds.labels != seeds.labels[:, None])
+    return seeds[~(stronger & (iou(seeds.boxes, seeds.boxes) > SAME_OBJECT)).any(1)]
 
 
 def proposal_seeds(proposals: Floats, heat: Tensor, label: int, params: SeedParams) -> Detections:

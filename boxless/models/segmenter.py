@@ -11,7 +11,7 @@ from boxless.core.records import Floats, Pixels
 from boxless.models.backbones import IMAGENET
 from boxless.models.device import Compute
 
-SIDE = 512  # a quarter of the pixels that SAM was trained on, and enough for aerial objects
+SIDE = 448  # a fifth of the pixels that SAM was trained on; its attention windows fit this without padding
 MASK_SIDE = SIDE // 4
 MEAN, DEVIATION = (np.array(IMAGENET[name], np.float32) for name in ("mean", "std"))
 
@@ -34,7 +34,7 @@ class Segmenter:
                 "or set seeds.segmenter=null to do without"
             ) from error
         self.model, self.compute = model.to(compute.device).eval(), compute
-        self.batch = 128 if compute.device.type == "cuda" else 2  # on a CPU, what stays in the cache
+        self.batch = 128 if compute.device.type == "cuda" else 6  # on a CPU, what stays in the cache
 
     @torch.no_grad()
     def __call__(self, pixels: Pixels, points: Floats) -> tuple[Floats, Floats]:

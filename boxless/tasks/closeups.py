@@ -20,10 +20,8 @@ from boxless.core.params.detection import START
 from boxless.core.records import Detections, Floats, Pixels
 from boxless.data.rasters import Raster, open_raster
 from boxless.kernels.geometry import box_factors, resize_pixels
-from boxless.models.device import Compute
-from boxless.models.frozen import frozen_features
 from boxless.tasks.boxes import LABELS, read_boxes
-from boxless.tasks.features import features_key, frozen_backbone
+from boxless.tasks.features import extractor, features_key
 from boxless.tasks.guard import unchanged_images
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
@@ -68,8 +66,7 @@ class Closeup:
 
 def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]:
     """The first of one series, which depends on the seeds alone. So stages and `seed`s share features."""
-    params, compute = project.params, Compute.choose(project.params.runtime)
-    backbone, network = cache(lambda: frozen_backbone(params).to(compute.device)), features_key(project)
+    params, features, network = project.params, extractor(project.params), features_key(project)
     images = project.split("train")
     usual = params.scale * median(min(image.width, image.height) for image in images)
     side = max(1, round(min(params.features.window / params.features.zoom / 2, usual)))
@@ -98,7 +95,7 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
         pixels = augment.mosaic(
             [augment.jitter(view, colours) for view in views], (2 * side, 2 * side)
         ).pixels
-        np.save(path, frozen_features(backbone(), pixels, params.features, compute).cpu().numpy())
+        np.save(path, features(pixels).numpy())
 
     paths = per_image(project, "closeups", list(closeups), key, extract, ".npy")
     return [replace(closeup, path=path) for closeup, path in zip(fours, paths, strict=True)]

@@ -1,6 +1,7 @@
 """Compute each image's frozen feature map once. Later steps map these files into memory."""
 
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from torch import Tensor
 from boxless.core.files import atomic
 from boxless.core.params import DetectParams
 from boxless.core.progress import say
+from boxless.core.records import Pixels
 from boxless.data.rasters import read_image
 from boxless.models.backbones import Backbone
 from boxless.models.device import Compute
@@ -21,17 +23,11 @@ from boxless.tasks.project import Image, Project
 
 
 def run(project: Project[DetectParams]) -> None:
-    params, compute = project.params, Compute.choose(project.params.runtime)
+    params, features = project.params, extractor(project.params)
     images = [] if params.backbone.tuned_blocks else project.images
 
-    @cache
-    def backbone() -> Backbone:
-        say(f"features: {params.backbone.name} on {compute}")
-        return frozen_backbone(params).to(compute.device)
-
     def extract(image: Image, path: Path) -> None:
-        pixels = read_image(image.path, project.radiometry, params.scale)
-        np.save(path, frozen_features(backbone(), pixels, params.features, compute).cpu().numpy())
+        np.save(path, features(read_image(image.path, project.radiometry, params.scale)).numpy())
 
     stored = per_image(project, "features", images, features_key(project), extract, ".npy")
     with atomic(project.artifact("features")) as draft:
@@ -39,6 +35,18 @@ def run(project: Project[DetectParams]) -> None:
         (draft / "README.txt").write_text("A [rows, columns, channels] map per image, named by its digest.\n")
         for digest, path in dict(zip((image.digest for image in images), stored, strict=True)).items():
             os.link(path, draft / f"{digest}.npy")
+
+
+def extractor(params: DetectParams) -> Callable[[Pixels], Tensor]:
+    """Pixels to their map on the CPU. The backbone loads at the first call, which the store may spare."""
+    compute = Compute.choose(params.runtime)
+
+    @cache
+    def backbone() -> Backbone:
+        say(f"features: {params.backbone.name} on {compute}")
+        return frozen_backbone(params).to(compute.device)
+
+    return lambda pixels: frozen_features(backbone(), pixels, params.features, compute).cpu()
 
 
 def features_key(project: Project[DetectParams]) -> object:

@@ -1,7 +1,9 @@
 """Fit what the first stage starts from: the features' projection and the heatmap branch."""
 
 import math
-from functools import cache
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from tempfile import TemporaryFile
 
 import numpy as np
 import torch
@@ -9,17 +11,18 @@ from torch import Tensor, nn
 
 from boxless.core.params import DetectParams
 from boxless.core.params.detection import START
+from boxless.core.records import Floats
 from boxless.data.model_folder import save_weights
 from boxless.inference.scoring import cells_per_pixel
 from boxless.models.device import Compute
-from boxless.models.guide import Guide
+from boxless.models.guide import Guide, middle, toward
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.projection import Projection
 from boxless.tasks.boxes import read_anchors
-from boxless.tasks.detectors import WEIGHTS
+from boxless.tasks.detectors import WEIGHTS, feature_channels
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project
-from boxless.training.heatmap import best_by_class, class_merits, heatmap_terms
+from boxless.training.heatmap import anchor_merits, best_by_class, class_merits, heatmap_terms
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
@@ -34,70 +37,124 @@ def run(project: Project[DetectParams]) -> None:
             parts["projection"] = projection = Projection(cells.shape[1], params.features.components)
             projection.fit(cells)
         if params.model.mil == "heatmap":
-            parts["guide"] = guide = _fit_guide(project, cells)
-            parts["heatmap"] = _fit_heatmap(project, cells, guide)
+            parts["guide"] = guide = Guide(cells.shape[1])
+            guide.projection.fit(cells)
+            parts["heatmap"] = _Tries(project, cells, guide).best()
     if is_main_rank():
         save_weights(parts.state_dict(), project.artifact(START, WEIGHTS))
 
 
 def _sample_cells(project: Project[DetectParams]) -> Tensor:
     images, rng = project.split("train"), np.random.default_rng(0)
-    count = math.ceil(SAMPLED_CELLS / len(images))
-    maps = (read_features(project, image).flatten(0, 1) for image in images)
-    return torch.cat([cells[rng.permutation(len(cells))[:count]] for cells in maps]).float()
+    images = images[:: math.ceil(len(images) / SAMPLED_CELLS)]
+    count, filled = math.ceil(SAMPLED_CELLS / len(images)), 0
+    sample = torch.empty(count * len(images), feature_channels(project))
+    for image in images:
+        cells = read_features(project, image).flatten(0, 1)
+        rows = rng.permutation(len(cells))[:count]
+        sample[filled : filled + len(rows)] = cells[rows]
+        filled += len(rows)
+    return sample[:filled]
 
 
-def _fit_guide(project: Project[DetectParams], cells: Tensor) -> Guide:
-    guide, anchors = Guide(cells.shape[1], len(project.classes)), read_anchors(project)
-    guide.projection.fit(cells)
+def _guide_maps(project: Project[DetectParams], guide: Guide) -> dict[Image, Floats]:
+    """Each training image's, in one nameless file: kept apart, they would fragment the heap."""
+    images = project.split("train")
+    shapes = [read_features(project, image).shape[:2] for image in images]
+    ends = [0, *accumulate(map(math.prod, shapes))]
+    with TemporaryFile(dir=project.root) as file:
+        store = np.asarray(np.memmap(file, np.float32, "w+", shape=ends[-1]))
+    maps = {}
+    for image, shape, (start, stop) in zip(images, shapes, pairwise(ends), strict=True):
+        maps[image] = store[start:stop].reshape(1, *shape)
+        if project.tags(image).any():
+            maps[image][:] = guide(read_features(project, image)).numpy()
+    return maps
+
+
+def _anchor_cells(project: Project[DetectParams]) -> list[list[tuple[Image, tuple[slice, slice]]]]:
+    """By class, each anchor's image and the cells that are taken to be its object."""
+    anchors = read_anchors(project)
+    by_class: list[list[tuple[Image, tuple[slice, slice]]]] = [[] for _ in project.classes]
     for image in project.split("train"):
         for box, label in zip(anchors[image.name].boxes, anchors[image.name].labels, strict=True):
             features = read_features(project, image)
-            to_cells = cells_per_pixel(features, (image.width, image.height))
-            guide.add_anchor(features, torch.from_numpy(box * to_cells), label)
-    return guide
+            cells = torch.from_numpy(box * cells_per_pixel(features, (image.width, image.height)))
+            by_class[label].append((image, middle(cells, (features.shape[1], features.shape[0]))))
+    return by_class
 
 
-def _fit_heatmap(project: Project[DetectParams], cells: Tensor, guide: Guide) -> HeatmapBranch:
-    """A class may settle on its setting by chance, so it keeps the best of a few tries."""
-    params, images = project.params, project.split("train")
-    compute = Compute.choose(params.runtime)
+class _Tries:
+    """A class may settle on its setting by chance, so it keeps the best of a few fits.
 
-    @cache
-    def targets(image: Image) -> tuple[Tensor, Tensor]:
-        tags = torch.from_numpy(project.tags(image))
-        return tags.to(compute.device), guide(read_features(project, image))[tags].to(compute.device)
+    Anchors lead one more fit, and help to judge all. They lead no other: a bridge looks like its river.
+    """
 
-    def heat(branch: HeatmapBranch, image: Image) -> Tensor:
-        return branch.forward(read_features(project, image).to(compute.device))
+    def __init__(self, project: Project[DetectParams], cells: Tensor, guide: Guide) -> None:
+        self.project, self.cells, self.guide = project, cells, guide
+        self.params, self.compute = project.params.heatmap, Compute.choose(project.params.runtime)
+        self.images, self.anchors = project.split("train"), _anchor_cells(project)
+        self.maps = _guide_maps(project, guide)
 
-    def fitted(attempt: int) -> HeatmapBranch:
-        branch = HeatmapBranch(cells.shape[1], len(project.classes))
-        branch.standardise(cells)
+    def best(self) -> HeatmapBranch:
+        branches = [self._fit(attempt, self._plain) for attempt in range(TRIES)]
+        if any(self.anchors):
+            branches.append(self._fit(TRIES, self._anchored()))
+        images = ((self._heat(branches, each), self._tags(each), self._plain(each)) for each in self.images)
+        merits = class_merits(images, self.params)
+        for label, own in enumerate(self.anchors):
+            merits[:, label] += anchor_merits(
+                (self._heat(branches, at)[:, label], cells) for at, cells in own
+            )
+        return best_by_class(branches, merits)
+
+    def _fit(self, attempt: int, guide: Callable[[Image], Tensor]) -> HeatmapBranch:
+        branch = HeatmapBranch(self.cells.shape[1], len(self.project.classes))
+        branch.standardise(self.cells)
+
+        def terms(image: Image, progress: float) -> dict[str, Tensor]:
+            heat = branch(self._features(image))
+            return heatmap_terms(heat, self._tags(image), guide(image), self.params, progress)
 
         def loss(batch: list[Image], progress: float) -> Step:
-            parts = [
-                heatmap_terms(heat(branch, image), *targets(image), params.heatmap, progress)
-                for image in batch
-            ]
-            terms = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
-            return Step(terms, images=[image.name for image in batch])
+            parts = [terms(image, progress) for image in batch]
+            means = {name: torch.stack([part[name] for part in parts]).mean() for name in parts[0]}
+            return Step(means, images=[image.name for image in batch])
 
         fit(
             branch,
-            lambda items, _: [images[item] for item in items],
+            lambda items, _: [self.images[item] for item in items],
             loss,
-            count=len(images),
-            schedule=params.heatmap.schedule,
-            seed=params.heatmap.seed + (attempt << 32),
-            compute=compute,
+            count=len(self.images),
+            schedule=self.params.schedule,
+            seed=self.params.seed + (attempt << 32),
+            compute=self.compute,
             name=f"heatmap, try {attempt + 1}" if attempt else "heatmap",
-            checkpoints=project.checkpoints,
+            checkpoints=self.project.checkpoints,
         )
         return branch
 
-    def merits(branch: HeatmapBranch) -> Tensor:
-        return class_merits(((heat(branch, image), *targets(image)) for image in images), params.heatmap)
+    def _plain(self, image: Image) -> Tensor:
+        return torch.from_numpy(self.maps[image]).to(self.compute.device)
 
-    branches = [fitted(attempt) for attempt in range(TRIES)]
-    return best_by_class(branches, list(map(merits, branches)))
+    def _anchored(self) -> Callable[[Image], Tensor]:
+        looks = torch.zeros(len(self.anchors), self.guide.projection.channels)
+        for label, own in enumerate(self.anchors):
+            for image, cells in own:
+                looks[label] += self.guide.look(read_features(self.project, image)[cells])
+
+        def guide(image: Image) -> Tensor:
+            likeness = self.guide.likeness(read_features(self.project, image), looks)
+            return toward(self._plain(image), likeness.to(self.compute.device))
+
+        return guide
+
+    def _heat(self, branches: Sequence[HeatmapBranch], image: Image) -> Tensor:
+        features = self._features(image).float()
+        return torch.stack([branch(features) for branch in branches])
+
+    def _features(self, image: Image) -> Tensor:
+        return read_features(self.project, image).to(self.compute.device)
+
+    def _tags(self, image: Image) -> Tensor:
+        return torch.from_numpy(self.project.tags(image)).to(self.compute.device)

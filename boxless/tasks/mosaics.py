@@ -8,7 +8,6 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -19,9 +18,7 @@ from safetensors.torch import load_file, save_file
 from boxless.core.params import DetectParams
 from boxless.data.rasters import read_image
 from boxless.inference.scoring import cells_per_pixel
-from boxless.models.device import Compute
-from boxless.models.frozen import frozen_features
-from boxless.tasks.features import features_key, frozen_backbone
+from boxless.tasks.features import extractor, features_key
 from boxless.tasks.guard import unchanged_images
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
@@ -47,8 +44,7 @@ class Mosaic:
 
 def cached_mosaics(project: Project[DetectParams], stage: str) -> list[Mosaic]:
     """They depend on neither `seed` nor the labels, so that changing those reuses the features."""
-    params, compute = project.params, Compute.choose(project.params.runtime)
-    backbone = cache(lambda: frozen_backbone(params).to(compute.device))
+    params, to_map = project.params, extractor(project.params)
     mosaics = {mosaic.images[0]: mosaic for mosaic in plan_mosaics(project.split("train"), stage)}
     network = features_key(project)
 
@@ -63,7 +59,7 @@ def cached_mosaics(project: Project[DetectParams], stage: str) -> list[Mosaic]:
                 whole = augment.framed(read_image(image.path, project.radiometry, params.scale))
                 views.append(augment.jitter(augment.turn(whole, turns), colours))
         view = augment.mosaic(views, views[0].size)
-        features = frozen_features(backbone(), view.pixels, params.features, compute).cpu()
+        features = to_map(view.pixels)
         frames = torch.from_numpy(view.boxes["frames"] * cells_per_pixel(features, view.size))
         save_file({"features": features, "frames": frames}, path)
 

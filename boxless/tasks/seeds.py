@@ -18,7 +18,7 @@ from boxless.kernels.geometry import clip_boxes
 from boxless.models.guide import Guide, guided
 from boxless.models.heatmap import HeatmapBranch
 from boxless.models.prompts import hot_points
-from boxless.models.seeds import Candidates, mask_seeds, proposal_seeds, score_masks
+from boxless.models.seeds import Candidates, mask_seeds, one_class_each, proposal_seeds, score_masks
 from boxless.tasks.boxes import LABELS, read_anchors, read_proposals
 from boxless.tasks.detectors import WEIGHTS, feature_channels
 from boxless.tasks.features import read_features
@@ -34,7 +34,7 @@ def run(project: Project[DetectParams]) -> None:
         miner, segmenter = _Miner(project), project.params.seeds.segmenter
         found = miner.from_masks(segmenter) if segmenter else miner.from_proposals()
         for image in miner.images:
-            own = Detections.join(found[image.name])
+            own = one_class_each(Detections.join(found[image.name]))
             boxes = clip_boxes(own.boxes / miner.to_cells(image), (image.width, image.height))
             seeds[image.name] = with_anchors(replace(own, boxes=boxes), miner.anchors[image.name])
         counts = [len(own) for own in seeds.values()]
@@ -48,8 +48,9 @@ class _Miner:
     def __init__(self, project: Project[DetectParams]) -> None:
         self.project, self.params, self.anchors = project, project.params.seeds, read_anchors(project)
         self.images = [image for image in project.split("train") if project.tags(image).any()]
-        shape = (feature_channels(project), len(project.classes))
-        self.parts = nn.ModuleDict({"heatmap": HeatmapBranch(*shape), "guide": Guide(*shape)})
+        channels = feature_channels(project)
+        heatmap = HeatmapBranch(channels, len(project.classes))
+        self.parts = nn.ModuleDict({"heatmap": heatmap, "guide": Guide(channels)})
         weights = load_file(project.artifact(START, WEIGHTS))
         self.parts.load_state_dict({name: weights[name] for name in self.parts.state_dict()})
 
@@ -92,7 +93,7 @@ class _Miner:
 
     def _points(self, image: Image) -> Floats:
         features, labels = read_features(self.project, image), self._labels(image)
-        heat, guide = self.parts["heatmap"](features)[labels], self.parts["guide"](features)[labels]
+        heat, guide = self.parts["heatmap"](features)[labels], self.parts["guide"](features)
         hot = hot_points(guided(heat, guide, self.project.params.heatmap.guidance), self.params.prompts)
         anchors = self.anchors[image.name].boxes * self.to_cells(image)
         return np.concatenate([(anchors[:, :2] + anchors[:, 2:]) / 2, hot])

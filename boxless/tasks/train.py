@@ -23,7 +23,7 @@ from boxless.training.bags import Bag
 from boxless.training.objective import detection_loss
 from boxless.training.trainer import fit, is_main_rank, step_count, write_log
 
-MEASURED_IMAGES = 50
+MEASURED_IMAGES = 20
 
 
 def run(project: Project[DetectParams], stage: str) -> None:

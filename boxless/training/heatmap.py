@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from boxless.core.params.seeds import HeatmapParams
-from boxless.models.guide import guided
+from boxless.models.guide import guided, standard
 from boxless.models.heatmap import HeatmapBranch, tag_logits
 
 FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
@@ -18,10 +18,11 @@ CLEAR_GAIN = 0.2  # of merit. Fits that found the same thing differ by less, and
 def heatmap_terms(
     heat: Tensor, tags: Tensor, guide: Tensor, params: HeatmapParams, progress: float
 ) -> dict[str, Tensor]:
-    """For one image: its [C, h, w] heat, its [C] tags, and the guide of each class that it is tagged with."""
-    first, ranking = progress < FIRST_SHARE, heat.detach().clone()
-    if params.guidance and len(guide):
-        ranking[tags] = guide if first else guided(ranking[tags], guide, params.guidance)
+    """For one image: its [C, h, w] heat, its [C] tags, and a guide for each class or one for all."""
+    first, ranking = progress < FIRST_SHARE, heat.detach()
+    if params.guidance:
+        led = guide if first else guided(ranking, guide, params.guidance)
+        ranking = torch.where(tags[:, None, None], led, ranking)
     logits = tag_logits(heat, params.first_top_k if first else params.top_k, ranking)
     terms = {
         "mil": functional.binary_cross_entropy_with_logits(logits, tags.float()),  # Eq. 1
@@ -39,22 +40,38 @@ def heatmap_terms(
 
 @torch.no_grad()
 def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: HeatmapParams) -> Tensor:
-    """[C], from each image's heat, tags and guide: high where tags fit and the hottest cells stand out."""
+    """[T, C] for T fits: high where tags fit and the hottest cells stand out.
+
+    Each image gives its [T, C, h, w] heat, its [C] tags and its [1, h, w] guide.
+    """
     sums, count = torch.zeros(()), 0  # no list: small tensors kept among freed maps fragment the heap
     for heat, tags, guide in images:
-        logits, standing = tag_logits(heat, params.top_k), heat.new_zeros(len(tags))
-        if len(guide):
-            standing[tags] = tag_logits(guide, params.top_k, ranking=heat[tags])
-        loss = functional.binary_cross_entropy_with_logits(logits, tags.float(), reduction="none")
-        sums, count = sums + torch.stack([standing, tags.float(), loss]), count + 1
+        logits = tag_logits(heat, params.top_k)
+        tagged = tags.float().expand_as(logits)
+        standing = tag_logits(guide.expand_as(heat), params.top_k, ranking=heat) * tagged
+        loss = functional.binary_cross_entropy_with_logits(logits, tagged, reduction="none")
+        sums, count = sums + torch.stack([standing, tagged, loss]), count + 1
     standing, tagged, loss = sums / count
     return torch.sub(standing / tagged, loss.log())
 
 
 @torch.no_grad()
-def best_by_class(branches: Sequence[HeatmapBranch], merits: list[Tensor]) -> HeatmapBranch:
+def anchor_merits(anchors: Iterable[tuple[Tensor, tuple[slice, slice]]]) -> Tensor:
+    """[T]: by how many deviations a class's anchors are hotter than their images.
+
+    Each anchor gives its image's [T, h, w] heat and its own cells. A fit that lights the whole river
+    lights the bridge too, but by little.
+    """
+    sums, count = torch.zeros(()), 0
+    for heat, (rows, columns) in anchors:
+        sums, count = sums + standard(heat)[:, rows, columns].mean((1, 2)), count + 1
+    return sums / max(1, count)
+
+
+@torch.no_grad()
+def best_by_class(branches: Sequence[HeatmapBranch], merits: Tensor) -> HeatmapBranch:
     """The first branch, with a class's row taken from another where that has clearly more merit."""
-    for label, best in enumerate(torch.stack([merits[0] + CLEAR_GAIN, *merits[1:]]).argmax(0).tolist()):
+    for label, best in enumerate(torch.cat([merits[:1] + CLEAR_GAIN, merits[1:]]).argmax(0).tolist()):
         branches[0].weight[label] = branches[best].weight[label]
         branches[0].bias[label] = branches[best].bias[label]
     return branches[0]

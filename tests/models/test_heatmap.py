@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from boxless.core.params.seeds import HeatmapParams
-from boxless.models.guide import Guide
+from boxless.models.guide import Guide, middle, toward
 from boxless.models.heatmap import HeatmapBranch, box_scores, nearby_tag_logits, tag_logits
-from boxless.training.heatmap import best_by_class, class_merits, heatmap_terms
+from boxless.training.heatmap import anchor_merits, best_by_class, class_merits, heatmap_terms
 
 OBJECT, SETTING = (slice(10, 13), slice(3, 6)), (slice(None), slice(12, None))
 
@@ -52,9 +52,9 @@ def test_early_on_a_hot_area_counts_against_its_class_and_a_hot_spot_does_not():
 
 def test_each_class_keeps_the_try_that_fits_its_tags_on_what_stands_out():
     def merit(spot, peak):
-        heat, guide = torch.full((1, 24, 24), -9.0), torch.zeros(1, 24, 24)
-        heat[0][spot], guide[0][OBJECT] = peak, 2
-        empty = (torch.full((1, 24, 24), -30.0), torch.tensor([False]), guide[:0])
+        heat, guide = torch.full((1, 1, 24, 24), -9.0), torch.zeros(1, 24, 24)
+        heat[0, 0][spot], guide[0][OBJECT] = peak, 2
+        empty = (torch.full((1, 1, 24, 24), -30.0), torch.tensor([False]), guide + 5)
         return class_merits([(heat, torch.tensor([True]), guide), empty], HeatmapParams(top_k=9))
 
     right, unsure, setting = merit(OBJECT, 2), merit(OBJECT, 0), merit(SETTING, 2)
@@ -62,7 +62,7 @@ def test_each_class_keeps_the_try_that_fits_its_tags_on_what_stands_out():
     branches = [HeatmapBranch(1, 2) for _ in range(2)]
     torch.nn.init.ones_(branches[1].weight)
     torch.nn.init.ones_(branches[1].bias)
-    best = best_by_class(branches, [torch.cat([right, setting]), torch.cat([unsure, right])])
+    best = best_by_class(branches, torch.tensor([[right, setting], [unsure, right]]))
     assert best.weight.flatten().tolist() == [0, 1] and best.bias.tolist() == [-2, 1]
 
 
@@ -81,15 +81,13 @@ def test_the_guided_heatmap_learns_the_object_and_not_its_setting(negatives):
     tags = torch.tensor([[True], [not negatives]] * 2)
     maps = [scene(tag) for tag in tags]
     cells = torch.cat(maps).flatten(0, 1)
-    branch, guide = HeatmapBranch(4, 1), Guide(4, 1)
+    branch, guide = HeatmapBranch(4, 1), Guide(4)
     branch.standardise(cells)
     guide.projection.fit(cells)
     optimizer, params = torch.optim.Adam(branch.parameters(), 0.02), HeatmapParams(top_k=9, first_top_k=9)
     for step in range(60):
         for features, tag in zip(maps, tags, strict=True):
-            sum(
-                heatmap_terms(branch(features), tag, guide(features)[tag], params, step / 60).values()
-            ).backward()
+            sum(heatmap_terms(branch(features), tag, guide(features), params, step / 60).values()).backward()
         optimizer.step()
         optimizer.zero_grad()
     heat = branch(maps[0])[0]
@@ -98,11 +96,19 @@ def test_the_guided_heatmap_learns_the_object_and_not_its_setting(negatives):
 
 def test_an_anchor_turns_the_guide_to_what_it_marks():
     torch.manual_seed(0)
-    features, guide = scene(True), Guide(4, 2)
+    features, guide = scene(True), Guide(4)
     guide.projection.fit(features.flatten(0, 1))
-    guide.add_anchor(features, torch.tensor([24.0, 24, 24, 24]), 1)  # a point in the setting's very corner
-    plain, anchored = guide(features)
+    corner = middle(torch.tensor([24.0, 24, 24, 24]), (24, 24))  # a point in the setting's very corner
+    looks = torch.stack([torch.zeros(4), guide.look(features[corner])])
+    plain, anchored = toward(guide(features), guide.likeness(features, looks))
     assert plain[OBJECT].mean() > plain[SETTING].mean()
     assert (
         anchored[SETTING].mean() - anchored[OBJECT].mean() > plain[SETTING].mean() - plain[OBJECT].mean() + 1
     )
+
+
+def test_anchors_favour_the_fit_that_lights_them_alone():
+    heat = torch.zeros(3, 10, 10)
+    heat[0, 0, :], heat[1, :5, :], heat[2, 5:, :] = 1, 1, 1  # the bridge, its river, the land
+    on_the_bridge = middle(torch.tensor([2.0, 0, 8, 1]), (10, 10))
+    assert anchor_merits([(heat, on_the_bridge)] * 2).tolist() == pytest.approx([3, 1, -1])

@@ -7,7 +7,7 @@ from boxless.core.params.seeds import PseudoParams, SeedParams
 from boxless.core.records import Detections
 from boxless.models.masks import find_masks
 from boxless.models.prompts import RIM, hot_points, windows_about
-from boxless.models.seeds import mask_seeds, proposal_seeds, score_masks
+from boxless.models.seeds import mask_seeds, one_class_each, proposal_seeds, score_masks
 from boxless.training.pseudo_labels import select_pseudo_labels, with_anchors
 
 NO_ANCHORS = np.zeros((0, 4), np.float32)
@@ -104,6 +104,15 @@ def test_pseudo_labels_are_tagged_and_above_gamma():
     assert boxes(
         select_pseudo_labels(found, np.array([True, False]), Detections.empty(), PseudoParams(gamma=0.5))
     ) == [[0, 1, 2, 3]]
+
+
+def test_an_object_is_a_seed_of_the_class_that_claims_it_most():
+    left, right = [0, 0, 9, 9], [10, 0, 19, 9]
+    seeds = Detections(np.float32([left, right, right]), np.float32([1, 0.7, 0.8]), np.array([0, 0, 1]))
+    kept = one_class_each(seeds)
+    assert (boxes(kept), kept.labels.tolist()) == ([left, right], [0, 1])
+    only_seeds = Detections(np.float32([left, left]), np.ones(2, np.float32), np.array([0, 1]))
+    assert len(one_class_each(only_seeds)) == 2
 
 
 def test_anchor_boxes_replace_the_labels_under_them():

@@ -29,7 +29,7 @@ def test_a_closeup_keeps_boxes_on_their_paint(size, tiny_project, tmp_path, monk
     ]
     monkeypatch.setattr(Project, "split", lambda *_: images)
     monkeypatch.setattr(closeups, "read_boxes", lambda *_: dict.fromkeys("abcdef", paint))
-    monkeypatch.setattr(closeups, "frozen_features", lambda _, pixels, *__: torch.from_numpy(pixels))
+    monkeypatch.setattr(closeups, "extractor", lambda _: torch.from_numpy)
     (tmp_path / "artifacts").symlink_to(tiny_project / "artifacts")
     project = Project(tmp_path, read_params(tiny_project / "params.yaml"))
     cells = replace(paint, boxes=paint.boxes / 16)

@@ -13,7 +13,7 @@ from boxless.core.params.load import apply_overrides, read_params
 from boxless.core.records import Detections
 from boxless.data.tables import DETECTIONS, read_table, write_table
 from boxless.flows.presets import load_preset
-from boxless.tasks import mosaics
+from boxless.tasks import mosaics, predict
 from boxless.tasks.boxes import read_boxes
 from boxless.tasks.features import features_key, read_features
 from boxless.tasks.in_process import run_in_process
@@ -61,7 +61,7 @@ def test_a_cached_mosaic_keeps_boxes_on_their_paint(tiny_project, tmp_path, monk
 
     monkeypatch.setattr(mosaics, "read_image", painted)
     monkeypatch.setattr(
-        mosaics, "frozen_features", lambda _, pixels, *__: torch.from_numpy(pixels[::4, ::4].copy())
+        mosaics, "extractor", lambda _: lambda pixels: torch.from_numpy(pixels[::4, ::4].copy())
     )
     params = read_params(tiny_project / "params.yaml")
     (tmp_path / "artifacts").symlink_to(tiny_project / "artifacts")
@@ -114,6 +114,23 @@ def test_a_stage_with_no_label_stops_even_with_empty_images(tiny_project, tmp_pa
     write_table(DETECTIONS.empty_table(), tmp_path / "artifacts" / "start" / "labels.parquet")
     with pytest.raises(RunError, match="no object was found"):
         StageBags(Project(tmp_path, read_params(tiny_project / "params.yaml")), "1", {}, None)
+
+
+def test_images_predicted_side_by_side_keep_their_own_boxes(tiny_project, tmp_path):
+    shutil.copytree(tiny_project / "artifacts", tmp_path / "artifacts")
+    project, threads = Project(tmp_path, read_params(tiny_project / "params.yaml")), torch.get_num_threads()
+    (tmp_path / "data").symlink_to(tiny_project / "data")
+    found = []
+    try:
+        for count in (1, 2):
+            shutil.rmtree(tmp_path / ".boxless", ignore_errors=True)
+            torch.set_num_threads(count)
+            predict.run(project, "1")
+            assert torch.get_num_threads() == count
+            found.append(read_table(project.artifact("1", "detections.parquet"), DETECTIONS))
+    finally:
+        torch.set_num_threads(threads)
+    assert len(found[0]) and found[0].equals(found[1])
 
 
 def test_new_weights_in_one_folder_are_new_features(tiny_project, tiny_data, tmp_path):
