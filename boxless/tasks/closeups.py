@@ -21,9 +21,9 @@ from boxless.core.records import Detections, Floats, Pixels
 from boxless.data.rasters import Raster, open_raster
 from boxless.kernels.geometry import box_factors, resize_pixels
 from boxless.tasks.boxes import LABELS, read_boxes
+from boxless.tasks.cores import per_image_on_cores
 from boxless.tasks.features import extractor, features_key
 from boxless.tasks.guard import unchanged_images
-from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 from boxless.training import augment
 from boxless.training.bags import Bag, cropped, joined, orient
@@ -97,7 +97,7 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
         ).pixels
         np.save(path, features(pixels).numpy())
 
-    paths = per_image(project, "closeups", list(closeups), key, extract, ".npy")
+    paths = per_image_on_cores(project, "closeups", list(closeups), key, extract, ".npy")
     return [replace(closeup, path=path) for closeup, path in zip(fours, paths, strict=True)]
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from boxless.models.backbones import Backbone
 from boxless.models.device import Compute
 from boxless.models.frozen import frozen_features
 from boxless.models.weights import folder_digest
-from boxless.tasks.per_image import per_image
+from boxless.tasks.cores import once, per_image_on_cores
 from boxless.tasks.project import Image, Project
 
 
@@ -29,7 +28,7 @@ def run(project: Project[DetectParams]) -> None:
     def extract(image: Image, path: Path) -> None:
         np.save(path, features(read_image(image.path, project.radiometry, params.scale)).numpy())
 
-    stored = per_image(project, "features", images, features_key(project), extract, ".npy")
+    stored = per_image_on_cores(project, "features", images, features_key(project), extract, ".npy")
     with atomic(project.artifact("features")) as draft:
         draft.mkdir()
         (draft / "README.txt").write_text("A [rows, columns, channels] map per image, named by its digest.\n")
@@ -41,7 +40,7 @@ def extractor(params: DetectParams) -> Callable[[Pixels], Tensor]:
     """Pixels to their map on the CPU. The backbone loads at the first call, which the store may spare."""
     compute = Compute.choose(params.runtime)
 
-    @cache
+    @once
     def backbone() -> Backbone:
         say(f"features: {params.backbone.name} on {compute}")
         return frozen_backbone(params).to(compute.device)

@@ -1,7 +1,6 @@
 """The segmenter's masks of each image, kept in the per-image store."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,8 @@ from boxless.models.device import Compute
 from boxless.models.masks import Masks, find_masks
 from boxless.models.segmenter import Segmenter
 from boxless.models.weights import folder_digest
+from boxless.tasks.cores import once, per_image_on_cores
 from boxless.tasks.features import read_features
-from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 
 
@@ -24,7 +23,7 @@ def masks_at(
 ) -> Iterator[Masks]:
     """`name` is the segmenter's. Each image's points are in cells."""
     params, compute = project.params, Compute.choose(project.params.runtime)
-    segmenter = cache(lambda: Segmenter(name, compute))
+    segmenter = once(lambda: Segmenter(name, compute))
     model = (name, folder_digest(name), str(compute))
 
     def size(image: Image) -> tuple[int, int]:
@@ -40,7 +39,8 @@ def masks_at(
     def key(image: Image) -> object:
         return project.radiometry, params.scale, model, size(image), points[image.name].tolist()
 
-    for image, path in zip(images, per_image(project, "masks", images, key, segment, ".npz"), strict=True):
+    paths = per_image_on_cores(project, "masks", images, key, segment, ".npz")
+    for image, path in zip(images, paths, strict=True):
         with np.load(path) as saved:
             fields = dict(saved)
         entries = (fields.pop("shares"), fields.pop("cells"), fields.pop("starts"))

@@ -18,9 +18,9 @@ from safetensors.torch import load_file, save_file
 from boxless.core.params import DetectParams
 from boxless.data.rasters import read_image
 from boxless.inference.scoring import cells_per_pixel
+from boxless.tasks.cores import per_image_on_cores
 from boxless.tasks.features import extractor, features_key
 from boxless.tasks.guard import unchanged_images
-from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 from boxless.training import augment
 from boxless.training.bags import Bag, joined, orient
@@ -63,7 +63,7 @@ def cached_mosaics(project: Project[DetectParams], stage: str) -> list[Mosaic]:
         frames = torch.from_numpy(view.boxes["frames"] * cells_per_pixel(features, view.size))
         save_file({"features": features, "frames": frames}, path)
 
-    paths = per_image(project, "mosaics", list(mosaics), key, extract, ".safetensors")
+    paths = per_image_on_cores(project, "mosaics", list(mosaics), key, extract, ".safetensors")
     return [replace(mosaic, path=path) for mosaic, path in zip(mosaics.values(), paths, strict=True)]
 
 

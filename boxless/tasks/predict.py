@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,11 +16,10 @@ from boxless.inference.scoring import predict, score_proposals
 from boxless.kernels.geometry import box_factors, scaled_size
 from boxless.models.device import Compute
 from boxless.tasks.boxes import read_proposals
+from boxless.tasks.cores import per_image_on_cores
 from boxless.tasks.detectors import WEIGHTS, load_detector, read_inputs
-from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 
-MOST_IMAGES_AT_ONCE = 2  # each takes memory, and a share of the interpreter
 PAINTED_CELLS = 64
 
 
@@ -54,9 +52,7 @@ def run(project: Project[DetectParams], stage: str) -> None:
     def key(image: Image) -> object:
         return shared, hashlib.sha256(proposals[image.name].tobytes()).hexdigest()
 
-    small_steps = compute.device.type == "cpu" and not detector.backbone
-    with _shared_cores(MOST_IMAGES_AT_ONCE if small_steps else 1) as threads:
-        paths = per_image(project, "predict", project.images, key, detect, ".npz", threads)
+    paths = per_image_on_cores(project, "predict", project.images, key, detect, ".npz")
     detections, tag_scores = {}, {}
     for image, path in zip(project.images, paths, strict=True):
         with np.load(path) as saved:
@@ -66,18 +62,6 @@ def run(project: Project[DetectParams], stage: str) -> None:
     write_table(
         class_scores_table(tag_scores, project.classes), project.artifact(stage, "tag_scores.parquet")
     )
-
-
-@contextmanager
-def _shared_cores(most: int) -> Iterator[int]:
-    """Divide torch's threads among up to `most` images. The heads' small products share out badly."""
-    cores = torch.get_num_threads()
-    images = min(most, cores)
-    torch.set_num_threads(cores // images)
-    try:
-        yield images
-    finally:
-        torch.set_num_threads(cores)
 
 
 def class_heatmaps(project: Project[DetectParams], images: Sequence[Image]) -> Iterator[Floats]:

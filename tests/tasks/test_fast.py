@@ -13,7 +13,7 @@ from boxless.core.params.load import apply_overrides, read_params
 from boxless.core.records import Detections
 from boxless.data.tables import DETECTIONS, read_table, write_table
 from boxless.flows.presets import load_preset
-from boxless.tasks import mosaics, predict
+from boxless.tasks import features, mosaics, predict
 from boxless.tasks.boxes import read_boxes
 from boxless.tasks.features import features_key, read_features
 from boxless.tasks.in_process import run_in_process
@@ -116,15 +116,15 @@ def test_a_stage_with_no_label_stops_even_with_empty_images(tiny_project, tmp_pa
         StageBags(Project(tmp_path, read_params(tiny_project / "params.yaml")), "1", {}, None)
 
 
-def test_images_predicted_side_by_side_keep_their_own_boxes(tiny_project, tmp_path):
-    shutil.copytree(tiny_project / "artifacts", tmp_path / "artifacts")
-    project, threads = Project(tmp_path, read_params(tiny_project / "params.yaml")), torch.get_num_threads()
-    (tmp_path / "data").symlink_to(tiny_project / "data")
-    found = []
+def test_two_images_at_once_give_what_one_at_a_time_does(tiny_data, tmp_path):
+    params, threads, found = tiny_params(tiny_data, "stages=1"), torch.get_num_threads(), []
+    run_in_process(tmp_path, params, until="train@1")
     try:
         for count in (1, 2):
-            shutil.rmtree(tmp_path / ".boxless", ignore_errors=True)
+            shutil.rmtree(tmp_path / ".boxless" / "store")
             torch.set_num_threads(count)
+            shutil.rmtree(tmp_path / "artifacts" / "features")
+            features.run(project := Project(tmp_path, params))
             predict.run(project, "1")
             assert torch.get_num_threads() == count
             found.append(read_table(project.artifact("1", "detections.parquet"), DETECTIONS))
