@@ -50,7 +50,7 @@ def score_masks(masks: Masks, heat: Tensor, anchors: Floats) -> Candidates:
 
 
 def mask_seeds(images: list[Candidates], label: int, params: SeedParams) -> list[Detections]:
-    """One class's seeds in every image that is tagged with it."""
+    """One class's seeds in every image that is tagged with it. The best and the anchored score 1."""
     scores = [each.scores for each in images]
     for _ in range(PRIOR_ROUNDS):
         prior = _fit_prior(images, scores)
@@ -58,19 +58,21 @@ def mask_seeds(images: list[Candidates], label: int, params: SeedParams) -> list
     margin = _margin(images, params.margin)
     seeds = []
     for each, own in zip(images, scores, strict=True):
-        rows = _choose(each, own, params.keep, first=_anchored(each, own))
-        boxes = _grown(each.boxes[rows], margin)
-        seeds.append(Detections(boxes, own[rows] / own.max(initial=1e-9), np.full(len(rows), label)))
+        given = _anchored(each, own)
+        rows = _choose(each, own, params.keep, given)
+        shares = np.where(np.isin(rows, given), 1, own[rows] / own.max(initial=1e-9))
+        seeds.append(Detections(_grown(each.boxes[rows], margin), shares, np.full(len(rows), label)))
     return seeds
 
 
 def one_class_each(seeds: Detections) -> Detections:
-    """One image's seeds, without those that another class claims more strongly. A class keeps its best.
+    """One image's seeds, without those that another class claims more strongly.
 
-    Beside a basketball court, the tennis courts are warm for both.
+    Beside a basketball court, the tennis courts are warm for both. A score of 1 always stays.
     """
-    stronger = (seeds.scores > seeds.scores[:, None]) & (seeds.labels != seeds.labels[:, None])
-    return seeds[~(stronger & (iou(seeds.boxes, seeds.boxes) > SAME_OBJECT)).any(1)]
+    kept = seeds.scores >= 1
+    kept[nms(seeds.boxes, seeds.scores, SAME_OBJECT)] = True
+    return seeds[kept]
 
 
 def proposal_seeds(proposals: Floats, heat: Tensor, label: int, params: SeedParams) -> Detections:

@@ -16,6 +16,7 @@ from boxless.tasks.project import Image, Project
 
 Made = TypeVar("Made")
 IMAGES_AT_ONCE = 2  # each takes memory, and a share of the interpreter
+MOST_PIXELS = 2_000_000  # larger images go singly: they fill memory, and Ctrl-C cannot stop a thread
 
 
 def per_image_on_cores(
@@ -28,7 +29,8 @@ def per_image_on_cores(
 ) -> list[Path]:
     """`per_image`, with torch's threads divided among the images. `compute` must set its own `no_grad`."""
     params, cores = project.params, torch.get_num_threads()
-    light = Compute.choose(params.runtime).device.type == "cpu" and not params.backbone.tuned_blocks
+    small = all(image.width * image.height * params.scale**2 <= MOST_PIXELS for image in images)
+    light = small and Compute.choose(params.runtime).device.type == "cpu" and not params.backbone.tuned_blocks
     threads = math.gcd(IMAGES_AT_ONCE, cores) if light else 1
     torch.set_num_threads(cores // threads)
     try:

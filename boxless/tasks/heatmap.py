@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -22,7 +21,7 @@ from boxless.tasks.boxes import read_anchors
 from boxless.tasks.detectors import WEIGHTS, feature_channels
 from boxless.tasks.features import read_features
 from boxless.tasks.project import Image, Project
-from boxless.training.heatmap import anchor_merits, best_by_class, class_merits, heatmap_terms
+from boxless.training.heatmap import Mark, anchor_merits, best_by_class, class_merits, heatmap_terms
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
@@ -59,29 +58,28 @@ def _sample_cells(project: Project[DetectParams]) -> Tensor:
 
 def _guide_maps(project: Project[DetectParams], guide: Guide) -> dict[Image, Floats]:
     """Each training image's, in one nameless file: kept apart, they would fragment the heap."""
-    images = project.split("train")
-    shapes = [read_features(project, image).shape[:2] for image in images]
-    ends = [0, *accumulate(map(math.prod, shapes))]
+    places = {}
     with TemporaryFile(dir=project.root) as file:
-        store = np.asarray(np.memmap(file, np.float32, "w+", shape=ends[-1]))
-    maps = {}
-    for image, shape, (start, stop) in zip(images, shapes, pairwise(ends), strict=True):
-        maps[image] = store[start:stop].reshape(1, *shape)
-        if project.tags(image).any():
-            maps[image][:] = guide(read_features(project, image)).numpy()
-    return maps
-
-
-def _anchor_cells(project: Project[DetectParams]) -> list[list[tuple[Image, tuple[slice, slice]]]]:
-    """By class, each anchor's image and the cells that are taken to be its object."""
-    anchors = read_anchors(project)
-    by_class: list[list[tuple[Image, tuple[slice, slice]]]] = [[] for _ in project.classes]
-    for image in project.split("train"):
-        for box, label in zip(anchors[image.name].boxes, anchors[image.name].labels, strict=True):
+        for image in project.split("train"):
             features = read_features(project, image)
-            cells = torch.from_numpy(box * cells_per_pixel(features, (image.width, image.height)))
-            by_class[label].append((image, middle(cells, (features.shape[1], features.shape[0]))))
-    return by_class
+            places[image] = file.tell(), (1, *features.shape[:2])
+            own = guide(features) if project.tags(image).any() else torch.zeros(features.shape[:2])
+            file.write(own.numpy().tobytes())
+        file.flush()
+        store = np.memmap(file, mode="c")
+    return {image: np.ndarray(shape, np.float32, store, start) for image, (start, shape) in places.items()}
+
+
+def _marks(project: Project[DetectParams]) -> dict[Image, list[Mark]]:
+    """For the images that have anchors."""
+    anchors, marks = read_anchors(project), {}
+    for image in project.split("train"):
+        if len(own := anchors[image.name]):
+            features = read_features(project, image)
+            boxes = torch.from_numpy(own.boxes * cells_per_pixel(features, (image.width, image.height)))
+            cells = (middle(box, (features.shape[1], features.shape[0])) for box in boxes)
+            marks[image] = list(zip(own.labels.tolist(), cells, strict=True))
+    return marks
 
 
 class _Tries:
@@ -93,19 +91,17 @@ class _Tries:
     def __init__(self, project: Project[DetectParams], cells: Tensor, guide: Guide) -> None:
         self.project, self.cells, self.guide = project, cells, guide
         self.params, self.compute = project.params.heatmap, Compute.choose(project.params.runtime)
-        self.images, self.anchors = project.split("train"), _anchor_cells(project)
+        self.images, self.marks = project.split("train"), _marks(project)
         self.maps = _guide_maps(project, guide)
 
     def best(self) -> HeatmapBranch:
         branches = [self._fit(attempt, self._plain) for attempt in range(TRIES)]
-        if any(self.anchors):
+        if self.marks:
             branches.append(self._fit(TRIES, self._anchored()))
         images = ((self._heat(branches, each), self._tags(each), self._plain(each)) for each in self.images)
         merits = class_merits(images, self.params)
-        for label, own in enumerate(self.anchors):
-            merits[:, label] += anchor_merits(
-                (self._heat(branches, at)[:, label], cells) for at, cells in own
-            )
+        if self.marks:
+            merits += anchor_merits((self._heat(branches, each), own) for each, own in self.marks.items())
         return best_by_class(branches, merits)
 
     def _fit(self, attempt: int, guide: Callable[[Image], Tensor]) -> HeatmapBranch:
@@ -138,10 +134,11 @@ class _Tries:
         return torch.from_numpy(self.maps[image]).to(self.compute.device)
 
     def _anchored(self) -> Callable[[Image], Tensor]:
-        looks = torch.zeros(len(self.anchors), self.guide.projection.channels)
-        for label, own in enumerate(self.anchors):
-            for image, cells in own:
-                looks[label] += self.guide.look(read_features(self.project, image)[cells])
+        looks = torch.zeros(len(self.project.classes), self.guide.projection.channels)
+        for image, own in self.marks.items():
+            features = read_features(self.project, image)
+            for label, cells in own:
+                looks[label] += self.guide.look(features[cells])
 
         def guide(image: Image) -> Tensor:
             likeness = self.guide.likeness(read_features(self.project, image), looks)

@@ -10,6 +10,8 @@ from boxless.core.params.seeds import HeatmapParams
 from boxless.models.guide import guided, standard
 from boxless.models.heatmap import HeatmapBranch, tag_logits
 
+Mark = tuple[int, tuple[slice, slice]]  # an anchor's class, and the cells taken to be its object
+
 FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
 OBJECT_AREA, FRINGE_CELLS = 0.1, 8
 CLEAR_GAIN = 0.2  # of merit. Fits that found the same thing differ by less, and changing would redo the masks
@@ -56,16 +58,20 @@ def class_merits(images: Iterable[tuple[Tensor, Tensor, Tensor]], params: Heatma
 
 
 @torch.no_grad()
-def anchor_merits(anchors: Iterable[tuple[Tensor, tuple[slice, slice]]]) -> Tensor:
-    """[T]: by how many deviations a class's anchors are hotter than their images.
+def anchor_merits(images: Iterable[tuple[Tensor, Sequence[Mark]]]) -> Tensor:
+    """[T, C]: by how many deviations a class's anchors are hotter than their images; 0 with none.
 
-    Each anchor gives its image's [T, h, w] heat and its own cells. A fit that lights the whole river
-    lights the bridge too, but by little.
+    Each image gives its [T, C, h, w] heat and its anchors. A fit that lights the whole river lights the
+    bridge too, but by little.
     """
-    sums, count = torch.zeros(()), 0
-    for heat, (rows, columns) in anchors:
-        sums, count = sums + standard(heat)[:, rows, columns].mean((1, 2)), count + 1
-    return sums / max(1, count)
+    sums = torch.zeros(())
+    for heat, marks in images:
+        heat, own = standard(heat), heat.new_zeros(2, *heat.shape[:2])
+        for label, (rows, columns) in marks:
+            own[0, :, label] += heat[:, label, rows, columns].mean((1, 2))
+            own[1, :, label] += 1
+        sums = sums + own
+    return sums[0] / sums[1].clamp(min=1)
 
 
 @torch.no_grad()

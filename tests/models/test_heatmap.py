@@ -111,4 +111,5 @@ def test_anchors_favour_the_fit_that_lights_them_alone():
     heat = torch.zeros(3, 10, 10)
     heat[0, 0, :], heat[1, :5, :], heat[2, 5:, :] = 1, 1, 1  # the bridge, its river, the land
     on_the_bridge = middle(torch.tensor([2.0, 0, 8, 1]), (10, 10))
-    assert anchor_merits([(heat, on_the_bridge)] * 2).tolist() == pytest.approx([3, 1, -1])
+    merits = anchor_merits([(torch.stack([heat, heat], dim=1), [(1, on_the_bridge)] * 2)] * 2)
+    assert merits[:, 1].tolist() == pytest.approx([3, 1, -1]) and not merits[:, 0].any()

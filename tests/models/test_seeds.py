@@ -115,6 +115,13 @@ def test_an_object_is_a_seed_of_the_class_that_claims_it_most():
     assert len(one_class_each(only_seeds)) == 2
 
 
+def test_an_anchored_mask_scores_as_the_best_does():
+    objects = [[4, 4, 12, 12], [20, 20, 24, 24]]
+    plain, marked = (candidates(objects, anchors=given) for given in (NO_ANCHORS, [[22, 22, 22, 22]]))
+    assert mask_seeds([plain], 0, TIGHT)[0].scores.min() < 1
+    assert mask_seeds([marked], 0, TIGHT)[0].scores.min() == 1
+
+
 def test_anchor_boxes_replace_the_labels_under_them():
     labels = Detections(np.float32([[0, 0, 9, 9], [20, 0, 29, 9]]), np.ones(2, np.float32), np.array([0, 0]))
     anchors = Detections(np.float32([[0, 0, 12, 12], [5, 5, 5, 5]]), np.ones(2, np.float32), np.array([0, 0]))
