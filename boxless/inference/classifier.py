@@ -75,7 +75,7 @@ class ImageClassifier:
         for start in range(0, len(images), chunk):
             batch = squares(images[start : start + chunk], side, self.net.cubic).to(self.compute.device)
             views = [oriented(batch, view) for view in self.views]
-            with self.compute.autocast():
+            with self.compute.frozen():
                 heatmaps = self.net.heatmaps(torch.cat(views)).unflatten(0, (len(views), -1))
             scores.append(self.net.pool(heatmaps).mean(0))
             upright.append(heatmaps[0])

@@ -1,5 +1,7 @@
 """Where a network runs, and at what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +9,7 @@ import torch
 
 from boxless.core.errors import BoxlessError
 from boxless.core.params.common import RuntimeParams
+from boxless.models.attention import PlainAttention
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,13 @@ class Compute:
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """`autocast` for a large network that does not train."""
+        plain = self.bf16 and self.device.type == "cpu" and not torch.cpu._is_amx_tile_supported()
+        with self.autocast(), PlainAttention() if plain else nullcontext():
+            yield
 
     def __str__(self) -> str:
         return f"{self.device.type} in {'bf16' if self.bf16 else 'float32'}"

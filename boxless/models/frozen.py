@@ -36,7 +36,7 @@ def frozen_features(backbone: Backbone, pixels: Pixels, params: FeatureParams, c
     for first in range(0, len(windows), batch):
         group = windows[first : first + batch]
         views = torch.stack([cells[rows.seen, :, columns.seen] for rows, columns in group])
-        with compute.autocast():
+        with compute.frozen():
             maps = backbone(views.flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         weights = torch.outer(*(_depths(side, compute.device) for side in maps.shape[1:3]))[..., None]
         for (rows, columns), window in zip(group, maps, strict=True):

@@ -46,7 +46,7 @@ class Segmenter:
         normalised = (square / np.float32(255) - MEAN) / DEVIATION
         image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
         prompts = torch.from_numpy(points * SIDE).to(self.compute.device)[None, :, None]
-        with self.compute.autocast():
+        with self.compute.frozen():
             embeddings = self.model.get_image_embeddings(image)
             outputs = [
                 self.model(image_embeddings=embeddings, input_points=part)

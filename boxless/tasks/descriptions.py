@@ -28,7 +28,7 @@ def descriptions(
     @torch.no_grad()
     def describe(image: Image, path: Path) -> None:
         pixels = squares([read_image(image.path, project.radiometry)], side, net.cubic).to(compute.device)
-        with compute.autocast():
+        with compute.frozen():
             np.save(path, net.describe(oriented(pixels, view))[0].half().cpu().numpy())
 
     key = (project.radiometry, backbone, folder_digest(backbone.weights), side, view, str(compute))
