@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,7 +13,8 @@ from boxless.models.heatmap import HeatmapBranch, tag_logits
 
 Mark = tuple[int, tuple[slice, slice]]  # an anchor's class, and the cells taken to be its object
 
-FIRST_SHARE, SPARSE_SHARE = 1 / 6, 0.4  # of the steps
+FIRST_SHARE, SPARSE_SHARE, FADING_SHARE = 1 / 6, 0.4, 0.6  # of the steps
+EARLY_PULL = 8  # times `guidance`
 OBJECT_AREA, FRINGE_CELLS = 0.1, 8
 CLEAR_GAIN = 0.2  # of merit. Fits that found the same thing differ by less, and changing would redo the masks
 
@@ -23,7 +25,9 @@ def heatmap_terms(
     """For one image: its [C, h, w] heat, its [C] tags, and a guide for each class or one for all."""
     first, ranking = progress < FIRST_SHARE, heat.detach()
     if params.guidance:
-        led = guide if first else guided(ranking, guide, params.guidance)
+        # The guide lets go slowly, or a class that it led to bridges slips back to their rivers.
+        pull = params.guidance * float(np.interp(progress, (FIRST_SHARE, FADING_SHARE), (EARLY_PULL, 1)))
+        led = guide if first else guided(ranking, guide, pull)
         ranking = torch.where(tags[:, None, None], led, ranking)
     logits = tag_logits(heat, params.first_top_k if first else params.top_k, ranking)
     terms = {

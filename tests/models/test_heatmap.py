@@ -50,6 +50,19 @@ def test_early_on_a_hot_area_counts_against_its_class_and_a_hot_spot_does_not():
     assert background(100, 0.3) < 1e-4 and background(200, 0.5) < 1e-4
 
 
+def test_the_guide_outweighs_a_hot_setting_at_first_and_lets_go_later():
+    heat, guide = torch.zeros(1, 24, 24), torch.zeros(1, 24, 24)
+    heat[0][SETTING], guide[0][OBJECT] = 1, 1
+
+    def tag_loss(progress):
+        return heatmap_terms(heat, torch.tensor([True]), guide, HeatmapParams(top_k=9), progress)[
+            "mil"
+        ].item()
+
+    assert tag_loss(0.3) == pytest.approx(math.log(2))
+    assert tag_loss(0.7) == pytest.approx(math.log(1 + math.exp(-1)))
+
+
 def test_each_class_keeps_the_try_that_fits_its_tags_on_what_stands_out():
     def merit(spot, peak):
         heat, guide = torch.full((1, 1, 24, 24), -9.0), torch.zeros(1, 24, 24)
