@@ -1,13 +1,18 @@
 """Print the hardware and one Markdown table of ratios. Exits 1 if a benchmark breaks."""
 
 import argparse
+import os
 import re
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.harness import COLUMNS, hardware, print_row, run
+from boxless.core.allocator import ALLOCATOR
 
 
 def names() -> list[str]:
@@ -24,15 +29,21 @@ def main() -> int:
     chosen = parser.parse_args().names or names()
     if unknown := sorted(set(chosen) - set(names())):
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(names())}")
+    print(apart(hardware), end="\n\n")
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
     broken = 0
-    # A process each, so that no benchmark inherits another's thread counts or memory.
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        print(pool.submit(hardware).result(), end="\n\n")
-        print_row(COLUMNS)
-        print_row(["---"] * len(COLUMNS))
-        for name in chosen:
-            broken += not pool.submit(run, name).result()
+    for name in chosen:
+        # Training always runs as a step, so it is measured with a step's allocator, and so is its rival.
+        with patch.dict(os.environ, ALLOCATOR if name.startswith("training_") else {}):
+            broken += not apart(partial(run, name))
     return int(broken > 0)
+
+
+def apart(work: Callable[[], object]) -> object:
+    """In a process of its own, so that no benchmark inherits another's thread counts or memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work).result()
 
 
 if __name__ == "__main__":

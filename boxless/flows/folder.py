@@ -14,6 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from boxless.core.allocator import ALLOCATOR
 from boxless.core.errors import BoxlessError
 from boxless.core.files import atomic, write_text
 from boxless.core.params import Params
@@ -42,8 +43,7 @@ SCRIPT = """\
 [ -z "${ask_only}" ] || exit {declined}
 python={python}
 [ -x "$python" ] || python=python3
-# glibc would otherwise hand each large tensor back to the system, and fault it in again.
-export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
+export {allocator}
 exec "$python" -P -m boxless.tasks "$@"
 """
 
@@ -107,7 +107,12 @@ def write_files(root: Path, task: str) -> None:
     _keep(root / "dvc.yaml", dvc_text(task))
     _keep(
         root / LAUNCHER,
-        SCRIPT.format(ask_only=ASK_ONLY, declined=DECLINED, python=shlex.quote(sys.executable)),
+        SCRIPT.format(
+            ask_only=ASK_ONLY,
+            declined=DECLINED,
+            python=shlex.quote(sys.executable),
+            allocator=" ".join(map("=".join, ALLOCATOR.items())),
+        ),
     )
     _keep(root / ".boxless" / ".gitignore", "*\n")
     for name, text in {

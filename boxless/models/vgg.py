@@ -41,7 +41,7 @@ def convolutions(architecture: str, dilated: bool, file: Path | None) -> nn.Sequ
 def fully_connected(architecture: str, file: Path | None) -> tuple[nn.Linear, nn.Linear]:
     """fc6 and fc7. fc6 reads a pooled map flattened channels-last, as [GRID, GRID, channels]."""
     _, widths, hidden = LAYOUTS[architecture]
-    fc6, fc7 = WideLinear(GRID * GRID * widths[-1], hidden), nn.Linear(hidden, hidden)
+    fc6, fc7 = WideLinear(GRID * GRID * widths[-1], hidden), WideLinear(hidden, hidden)
     _fill(fc6, file, "pre_logits.fc1")
     _fill(fc7, file, "pre_logits.fc2")
     return fc6, fc7
