@@ -46,6 +46,7 @@ def voted_boxes(kept: Detections, found: Detections, least_iou: float) -> Floats
     boxes = _packed(kept.boxes).copy()
     for label in np.unique(kept.labels):
         voters, rows = found[found.labels == label], np.flatnonzero(kept.labels == label)
+        voters = voters[np.argsort(voters.boxes[:, 0], kind="stable")]
         _vote(boxes, rows, _packed(voters.boxes), voters.scores.astype(np.float32), float(least_iou))
     return boxes
 
@@ -113,9 +114,13 @@ def _soften(boxes: Floats, scores: Floats, rows: Ints, half_iou: float) -> None:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _vote(boxes: Floats, rows: Ints, voters: Floats, scores: Floats, least_iou: float) -> None:
+    """`voters` are in order of their left edges."""
+    lefts = voters[:, 0]
     for row in rows:
         edges, total = np.zeros(4), 0.0
-        for voter in range(len(voters)):
+        left, right = boxes[row, 0], boxes[row, 2]
+        reach = (right - left) * (1 / least_iou - 1)  # a box that starts further off overlaps too little
+        for voter in range(np.searchsorted(lefts, left - reach), np.searchsorted(lefts, left + reach)):
             if pair_iou(boxes, row, voters, voter) > least_iou:
                 total += scores[voter]
                 for edge in range(4):

@@ -53,3 +53,14 @@ def test_voting_by_hand():
     found = Detections(boxes, np.float32([0.75, 0.25, 0.5, 0.5]), np.array([0, 0, 1, 0]))
     assert voted_boxes(found[:1], found, 0.5).tolist() == [[0, 0, 11, 10]]
     assert voted_boxes(found[:1], found, 1).tolist() == [[0, 0, 10, 10]]
+
+
+@pytest.mark.parametrize("least_iou", [0, 0.1, 0.45, 0.7])
+def test_no_voter_is_missed(least_iou):
+    rng = np.random.default_rng(0)
+    boxes = random_boxes(rng, 600) + rng.random((600, 4), np.float32) / 2
+    found = Detections(boxes, rng.random(600, np.float32), rng.integers(2, size=600))
+    overlaps = ops.box_iou(torch.from_numpy(boxes), torch.from_numpy(boxes)).numpy()
+    weights = (overlaps > least_iou) * (found.labels[:, None] == found.labels) * found.scores
+    expected = weights @ boxes / weights.sum(1, keepdims=True)
+    np.testing.assert_allclose(voted_boxes(found, found, least_iou), expected, atol=1e-3)
