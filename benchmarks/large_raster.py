@@ -74,7 +74,7 @@ def speed(model: boxless.Model, pixels: Pixels, folder: Path) -> Row:
     with open_raster(path, model.card.radiometry) as raster:
         detect_raster(raster, remember, detector.block, zoom=params.scale)
     detect = partial(model.detect, path, out=folder / "speed.gpkg", scale=1)
-    ours, bare = side_by_side(detect, bare_network, repeats=2)
+    ours, bare = side_by_side(detect, bare_network, repeats=4)
     what = f"`detect` on a {strip.shape[1]:,} x {len(strip)} px GeoTIFF"
     return Row(what, f"the bare network on its {len(blocks)} blocks", ours, bare, 1.25, within=True)
 

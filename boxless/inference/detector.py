@@ -1,5 +1,7 @@
 """A trained detector that works from pixels."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 from torch import Tensor
 
@@ -44,5 +46,7 @@ class ImageDetector:
             inputs = frozen_features(self.frozen, pixels, self.params.features, self.compute)
         else:
             inputs = torch.tensor(pixels)
-        proposals, size = selective_search(pixels, self.params.proposals), (pixels.shape[1], pixels.shape[0])
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            proposals = selective_search(pixels, self.params.proposals, pool)
+        size = (pixels.shape[1], pixels.shape[0])
         return predict(self.detector, inputs, proposals, size, self.compute).detections

@@ -27,10 +27,12 @@ def nms(
     or shares more than `max_cover` of the smaller one.
     """
     order = np.argsort(-scores, kind="stable")
-    groups = np.zeros(len(order), np.int64) if labels is None else labels[order].astype(np.int64)
-    most = len(order) if limit is None else limit
-    kept: Ints = order[_suppress(_packed(boxes[order]), groups, float(max_iou), float(max_cover), most)]
-    return kept
+    groups = np.zeros(len(order), np.int64) if labels is None else labels[order]
+    most, kept = len(order) if limit is None else limit, np.zeros(len(order), bool)
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        kept[own[_suppress(_packed(boxes[order[own]]), float(max_iou), float(max_cover), most)]] = True
+    return order[kept][:most]
 
 
 def softened_scores(found: Detections, half_iou: float) -> Floats:
@@ -82,17 +84,17 @@ def _fill_iou(a: Floats, b: Floats, overlaps: Floats) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _suppress(boxes: Floats, labels: Ints, max_iou: float, max_cover: float, limit: int) -> Ints:
+def _suppress(boxes: Floats, max_iou: float, max_cover: float, limit: int) -> Ints:
     kept = np.empty(min(len(boxes), limit), np.int64)
     count = 0
     for row in range(len(boxes)):
         if count == limit:
             break
         for better in kept[:count]:
-            if labels[better] == labels[row] and (
+            shared = shared_area(boxes, row, boxes, better)
+            if shared > 0 and (
                 pair_iou(boxes, row, boxes, better) > max_iou
-                or shared_area(boxes, row, boxes, better)
-                > max_cover * min(area(boxes, row), area(boxes, better))
+                or shared > max_cover * min(area(boxes, row), area(boxes, better))
             ):
                 break
         else:
@@ -118,10 +120,11 @@ def _vote(boxes: Floats, rows: Ints, voters: Floats, scores: Floats, least_iou: 
     lefts = voters[:, 0]
     for row in rows:
         edges, total = np.zeros(4), 0.0
-        left, right = boxes[row, 0], boxes[row, 2]
-        reach = (right - left) * (1 / least_iou - 1)  # a box that starts further off overlaps too little
-        for voter in range(np.searchsorted(lefts, left - reach), np.searchsorted(lefts, left + reach)):
-            if pair_iou(boxes, row, voters, voter) > least_iou:
+        left, top, right, bottom = boxes[row]
+        reach = 1 / least_iou - 1  # in sides: a box that starts further off overlaps too little
+        across, down = reach * (right - left), reach * (bottom - top)
+        for voter in range(np.searchsorted(lefts, left - across), np.searchsorted(lefts, left + across)):
+            if abs(voters[voter, 1] - top) < down and pair_iou(boxes, row, voters, voter) > least_iou:
                 total += scores[voter]
                 for edge in range(4):
                     edges[edge] += scores[voter] * np.float64(voters[voter, edge])

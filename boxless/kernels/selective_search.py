@@ -1,7 +1,8 @@
 """Selective search (Uijlings et al., 2013): boxes that may hold objects, best first."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from concurrent.futures import Executor
+from itertools import chain, pairwise, product
 from math import ceil
 
 import cv2
@@ -18,13 +19,16 @@ BLOCK = 1024  # the longest side that is searched whole; it bounds the working m
 MARGIN = 64  # how far a block of a larger image reaches into its neighbours
 
 
-def selective_search(pixels: Pixels, params: ProposalParams) -> Floats:
+def selective_search(pixels: Pixels, params: ProposalParams, pool: Executor | None = None) -> Floats:
     """[R, 4] distinct boxes, the same on every run. The whole image is always the first.
 
-    The kernels release the GIL, so images can be searched on several threads.
+    The kernels release the GIL, so images can be searched on several threads. For a lone image,
+    `pool` takes the colour spaces.
     """
     height, width = pixels.shape[:2]
-    boxes, depths = (np.concatenate(parts) for parts in zip(*_search_pyramid(pixels, params), strict=True))
+    boxes, depths = (
+        np.concatenate(parts) for parts in zip(*_search_pyramid(pixels, params, pool), strict=True)
+    )
     wide_enough = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= params.min_side
     boxes, depths = boxes[wide_enough], depths[wide_enough]
     # The paper's ranking: the place in its hierarchy, from the top, times a random number.
@@ -36,7 +40,9 @@ def selective_search(pixels: Pixels, params: ProposalParams) -> Floats:
     return boxes[np.sort(firsts)[: params.max_count]]
 
 
-def _search_pyramid(pixels: Pixels, params: ProposalParams) -> Iterator[tuple[Floats, Floats]]:
+def _search_pyramid(
+    pixels: Pixels, params: ProposalParams, pool: Executor | None
+) -> Iterator[tuple[Floats, Floats]]:
     """Boxes and their depths. What is too large for the blocks' margins is found at half the size."""
     height, width = pixels.shape[:2]
     least = 0
@@ -46,7 +52,7 @@ def _search_pyramid(pixels: Pixels, params: ProposalParams) -> Iterator[tuple[Fl
         for (top, bottom), (left, right) in product(_cores(rows), _cores(columns)):
             x1, y1 = max(left - MARGIN, 0), max(top - MARGIN, 0)
             x2, y2 = min(right + MARGIN, columns), min(bottom + MARGIN, rows)
-            boxes, depths = _search_block(pixels[y1:y2, x1:x2], params)
+            boxes, depths = _search_block(pixels[y1:y2, x1:x2], params, pool)
             window = np.array([x1, y1, x2, y2])
             boxes = boxes + window[[0, 1, 0, 1]]
             cut = ((boxes == window) & (window != (0, 0, columns, rows))).any(axis=1)
@@ -67,14 +73,16 @@ def _cores(side: int) -> list[tuple[int, int]]:
     return list(pairwise(side * part // count for part in range(count + 1)))
 
 
-def _search_block(pixels: Pixels, params: ProposalParams) -> tuple[Floats, Floats]:
-    hierarchies = []
-    for space in COLOUR_SPACES:
+def _search_block(pixels: Pixels, params: ProposalParams, pool: Executor | None) -> tuple[Floats, Floats]:
+    def search(space: int) -> list[Floats]:
         planes = cv2.cvtColor(pixels, space).transpose(2, 0, 1).astype(np.float32, order="C")
         for plane in planes:
             cv2.GaussianBlur(plane, (5, 5), BLUR_SIGMA, dst=plane)
-        for segments in segment(planes, params.thresholds, params.min_segment):
-            regions = describe(planes, segments)
-            hierarchies += [group(regions, by_colour) for by_colour in (True, False)]
+        described = (
+            describe(planes, each) for each in segment(planes, params.thresholds, params.min_segment)
+        )
+        return [group(regions, by_colour) for regions in described for by_colour in (True, False)]
+
+    hierarchies = list(chain.from_iterable((pool.map if pool else map)(search, COLOUR_SPACES)))
     depths = [np.arange(len(boxes), 0, -1) for boxes in hierarchies]
     return np.concatenate(hierarchies, dtype=np.float32), np.concatenate(depths, dtype=np.float32)

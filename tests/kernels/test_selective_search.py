@@ -139,3 +139,12 @@ def test_a_flat_image_gives_only_itself(shape, value):
     assert selective_search(np.full((*shape, 3), value, np.uint8), DEFAULTS).tolist() == [
         [0, 0, *shape[::-1]]
     ]
+
+
+def test_a_pool_changes_no_box():
+    pixels = (
+        np.random.default_rng(0).integers(256, size=(12, 12, 3), dtype=np.uint8).repeat(8, 0).repeat(8, 1)
+    )
+    with ThreadPoolExecutor(2) as pool:
+        found = selective_search(pixels, ProposalParams(), pool)
+    assert len(found) > 10 and np.array_equal(found, selective_search(pixels, ProposalParams()))
