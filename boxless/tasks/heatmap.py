@@ -25,7 +25,9 @@ from boxless.training.heatmap import Mark, anchor_merits, best_by_class, class_m
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
-TRIES = 4
+# A fit each. Bridges need a firm guide to keep off their rivers, while it may lead cars to bolder things.
+EARLY_PULLS = (8, 1)
+ANCHOR_WEIGHT = 2  # what the user marked outweighs what stands out
 
 
 def run(project: Project[DetectParams]) -> None:
@@ -83,7 +85,7 @@ def _marks(project: Project[DetectParams]) -> dict[Image, list[Mark]]:
 
 
 class _Tries:
-    """A class may settle on its setting by chance, so it keeps the best of a few fits.
+    """A class may settle on its setting, so it keeps the best of a few fits.
 
     Anchors lead one more fit, and help to judge all. They lead no other: a bridge looks like its river.
     """
@@ -95,22 +97,23 @@ class _Tries:
         self.maps = _guide_maps(project, guide)
 
     def best(self) -> HeatmapBranch:
-        branches = [self._fit(attempt, self._plain) for attempt in range(TRIES)]
+        branches = [self._fit(attempt, self._plain, pull) for attempt, pull in enumerate(EARLY_PULLS)]
         if self.marks:
-            branches.append(self._fit(TRIES, self._anchored()))
+            branches.append(self._fit(len(branches), self._anchored(), early_pull=1))
         images = ((self._heat(branches, each), self._tags(each), self._plain(each)) for each in self.images)
         merits = class_merits(images, self.params)
         if self.marks:
-            merits += anchor_merits((self._heat(branches, each), own) for each, own in self.marks.items())
+            marked = ((self._heat(branches, each), own) for each, own in self.marks.items())
+            merits += ANCHOR_WEIGHT * anchor_merits(marked)
         return best_by_class(branches, merits)
 
-    def _fit(self, attempt: int, guide: Callable[[Image], Tensor]) -> HeatmapBranch:
+    def _fit(self, attempt: int, guide: Callable[[Image], Tensor], early_pull: float) -> HeatmapBranch:
         branch = HeatmapBranch(self.cells.shape[1], len(self.project.classes))
         branch.standardise(self.cells)
 
         def terms(image: Image, progress: float) -> dict[str, Tensor]:
             heat = branch(self._features(image))
-            return heatmap_terms(heat, self._tags(image), guide(image), self.params, progress)
+            return heatmap_terms(heat, self._tags(image), guide(image), self.params, progress, early_pull)
 
         def loss(batch: list[Image], progress: float) -> Step:
             parts = [terms(image, progress) for image in batch]

@@ -14,19 +14,20 @@ from boxless.models.heatmap import HeatmapBranch, tag_logits
 Mark = tuple[int, tuple[slice, slice]]  # an anchor's class, and the cells taken to be its object
 
 FIRST_SHARE, SPARSE_SHARE, FADING_SHARE = 1 / 6, 0.4, 0.6  # of the steps
-EARLY_PULL = 8  # times `guidance`
 OBJECT_AREA, FRINGE_CELLS = 0.1, 8
 CLEAR_GAIN = 0.2  # of merit. Fits that found the same thing differ by less, and changing would redo the masks
 
 
 def heatmap_terms(
-    heat: Tensor, tags: Tensor, guide: Tensor, params: HeatmapParams, progress: float
+    heat: Tensor, tags: Tensor, guide: Tensor, params: HeatmapParams, progress: float, early_pull: float = 1
 ) -> dict[str, Tensor]:
-    """For one image: its [C, h, w] heat, its [C] tags, and a guide for each class or one for all."""
+    """For one image: its [C, h, w] heat, its [C] tags, and a guide for each class or one for all.
+
+    The guide's pull fades from `early_pull` times its usual strength.
+    """
     first, ranking = progress < FIRST_SHARE, heat.detach()
     if params.guidance:
-        # The guide lets go slowly, or a class that it led to bridges slips back to their rivers.
-        pull = params.guidance * float(np.interp(progress, (FIRST_SHARE, FADING_SHARE), (EARLY_PULL, 1)))
+        pull = params.guidance * float(np.interp(progress, (FIRST_SHARE, FADING_SHARE), (early_pull, 1)))
         led = guide if first else guided(ranking, guide, pull)
         ranking = torch.where(tags[:, None, None], led, ranking)
     logits = tag_logits(heat, params.first_top_k if first else params.top_k, ranking)

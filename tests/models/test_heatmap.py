@@ -55,7 +55,7 @@ def test_the_guide_outweighs_a_hot_setting_at_first_and_lets_go_later():
     heat[0][SETTING], guide[0][OBJECT] = 1, 1
 
     def tag_loss(progress):
-        return heatmap_terms(heat, torch.tensor([True]), guide, HeatmapParams(top_k=9), progress)[
+        return heatmap_terms(heat, torch.tensor([True]), guide, HeatmapParams(top_k=9), progress, 8)[
             "mil"
         ].item()
 
