@@ -7,6 +7,7 @@ from math import ceil
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from boxless.core.params.proposals import ProposalParams
 from boxless.core.records import Floats, Pixels
@@ -74,7 +75,7 @@ def _cores(side: int) -> list[tuple[int, int]]:
 
 
 def _search_block(pixels: Pixels, params: ProposalParams, pool: Executor | None) -> tuple[Floats, Floats]:
-    def search(space: int) -> list[Floats]:
+    def search(space: int) -> list[NDArray[np.int32]]:
         planes = cv2.cvtColor(pixels, space).transpose(2, 0, 1).astype(np.float32, order="C")
         for plane in planes:
             cv2.GaussianBlur(plane, (5, 5), BLUR_SIGMA, dst=plane)
