@@ -7,11 +7,10 @@ from math import ceil
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from boxless.core.params.proposals import ProposalParams
 from boxless.core.records import Floats, Pixels
-from boxless.kernels.grouping import describe, group
+from boxless.kernels.grouping import Corners, describe, group
 from boxless.kernels.segmentation import segment
 
 COLOUR_SPACES = (cv2.COLOR_RGB2HSV, cv2.COLOR_RGB2Lab)
@@ -75,7 +74,7 @@ def _cores(side: int) -> list[tuple[int, int]]:
 
 
 def _search_block(pixels: Pixels, params: ProposalParams, pool: Executor | None) -> tuple[Floats, Floats]:
-    def search(space: int) -> list[NDArray[np.int32]]:
+    def search(space: int) -> list[Corners]:
         planes = cv2.cvtColor(pixels, space).transpose(2, 0, 1).astype(np.float32, order="C")
         for plane in planes:
             cv2.GaussianBlur(plane, (5, 5), BLUR_SIGMA, dst=plane)
