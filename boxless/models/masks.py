@@ -1,17 +1,22 @@
 """What seed mining needs to know about the segmenter's masks of one image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
-from boxless.core.records import Bools, Floats, Pixels
+from boxless.core.records import Bools, Floats, Ints, Pixels
+from boxless.kernels.geometry import Size
 from boxless.models.prompts import windows_about
 
+Segment = Callable[[Pixels, Floats], tuple[Floats, Floats]]
+
 LEAST_SIDE = 4  # mask pixels
-CUT_QUALITY = 0.25  # for a mask that runs out of its window, and so is only a piece
+WIDER = 2  # the side of the second window over that of the first
+CUT_QUALITY = 0.25  # for a mask that runs out of the second too
 
 
 @dataclass(frozen=True)
@@ -25,47 +30,75 @@ class Masks:
     cover: csr_array  # [M, h * w] the share of each cell that a mask covers
 
 
-def find_masks(
-    segment: Callable[[Pixels, Floats], tuple[Floats, Floats]],
-    pixels: Pixels,
-    points: Floats,
-    size: tuple[int, int],
-) -> Masks:
-    """The largest piece of each mask at `points`, which are in cells on a map of `size`."""
-    boxes, shapes, qualities, whole, cells, shares = [], [], [], [], [], []
+class _Mask(NamedTuple):
+    point: tuple[float, ...]
+    window: Ints
+    box: Floats
+    shape: Floats
+    quality: float
+    whole: bool
+    cut: bool  # it runs out of its window into the rest of the image, and so is only a piece
+    cells: Ints
+    shares: Floats
+
+
+def find_masks(segment: Segment, pixels: Pixels, points: Floats, size: Size) -> Masks:
+    """The largest piece of each mask at `points`, which are in cells on a map of `size`.
+
+    A mask that runs out of its window is sought again in a wider one: a large object would come in parts.
+    """
+    close = list(_masks_in(windows_about(points, size), segment, pixels, size))
+    again = {mask.point: mask.window for mask in close if mask.cut}
+    wide = _masks_in(windows_about(np.array(list(again), np.float32), size, WIDER), segment, pixels, size)
+    found = [mask for mask in close if not mask.cut]
+    found += [mask for mask in wide if _reaches_edge(mask.box, again[mask.point])]  # or it would vote twice
+    entries = (
+        np.concatenate([np.zeros(0, np.float32), *(mask.shares for mask in found)]),
+        np.concatenate([np.zeros(0, int), *(mask.cells for mask in found)]),
+        np.cumsum([0, *(len(mask.cells) for mask in found)]),
+    )
+    return Masks(
+        np.array([mask.box for mask in found], np.float32).reshape(-1, 4),
+        np.array([mask.shape for mask in found], np.float32).reshape(-1, 3),
+        np.array([mask.quality * (CUT_QUALITY if mask.cut else 1) for mask in found], np.float32),
+        np.array([mask.whole for mask in found], bool),
+        csr_array(entries, shape=(len(found), size[0] * size[1])),
+    )
+
+
+def _masks_in(
+    windows: Iterable[tuple[Ints, Floats]], segment: Segment, pixels: Pixels, size: Size
+) -> Iterator[_Mask]:
     to_pixels = np.tile(np.divide(pixels.shape[1::-1], size), 2)
-    for window, own in windows_about(points, size):
+    for window, own in windows:
         corner, side = window[:2], window[2:] - window[:2]
         x1, y1, x2, y2 = (window * to_pixels).round().astype(int)
         logits, ious = segment(pixels[y1:y2, x1:x2], ((own - corner) / side).astype(np.float32))
         to_cells, inner_edges = side / logits.shape[-1], window != (0, 0, *size)
-        for mask, quality in zip(logits > 0, ious, strict=True):
+        points = own.repeat(len(ious) // len(own), axis=0)
+        for point, mask, quality in zip(points, logits > 0, ious, strict=True):
             piece = _largest_piece(mask)
             x, y, width, height = cv2.boundingRect(piece)
             if min(width, height) < LEAST_SIDE:
                 continue
-            cut = np.array([x, y, len(piece) - x - width, len(piece) - y - height]) <= 1
+            at_edge = np.array([x, y, len(piece) - x - width, len(piece) - y - height]) <= 1
             cover = cv2.resize(piece.astype(np.float32), side.tolist(), interpolation=cv2.INTER_AREA)
             rows, columns = np.nonzero(cover)
-            boxes.append(np.array([x, y, x + width, y + height]) * np.tile(to_cells, 2) + np.tile(corner, 2))
-            shapes.append(_shape(piece, to_cells.astype(np.float32)))
-            qualities.append(quality * (CUT_QUALITY if (cut & inner_edges).any() else 1))
-            whole.append(not cut.any())
-            cells.append((rows + corner[1]) * size[0] + columns + corner[0])
-            shares.append(cover[rows, columns])
-    starts = np.cumsum([0, *map(len, cells)])
-    entries = (
-        np.concatenate([np.zeros(0, np.float32), *shares]),
-        np.concatenate([np.zeros(0, int), *cells]),
-        starts,
-    )
-    return Masks(
-        np.array(boxes, np.float32).reshape(-1, 4),
-        np.array(shapes, np.float32).reshape(-1, 3),
-        np.array(qualities, np.float32),
-        np.array(whole, bool),
-        csr_array(entries, shape=(len(boxes), size[0] * size[1])),
-    )
+            yield _Mask(
+                tuple(point),
+                window,
+                box=np.array([x, y, x + width, y + height]) * np.tile(to_cells, 2) + np.tile(corner, 2),
+                shape=_shape(piece, to_cells.astype(np.float32)),
+                quality=quality,
+                whole=not at_edge.any(),
+                cut=bool((at_edge & inner_edges).any()),
+                cells=(rows + corner[1]) * size[0] + columns + corner[0],
+                shares=cover[rows, columns],
+            )
+
+
+def _reaches_edge(box: Floats, window: Ints) -> bool:
+    return bool((box[:2] < window[:2] + 1).any() or (box[2:] > window[2:] - 1).any())
 
 
 def _largest_piece(mask: Bools) -> Pixels:

@@ -42,7 +42,8 @@ class Segmenter:
 
         Returns logits [3P, MASK_SIDE, MASK_SIDE] over the whole of `pixels`, and predicted IoUs [3P].
         """
-        square = cv2.resize(pixels, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        method = cv2.INTER_AREA if min(pixels.shape[:2]) > SIDE else cv2.INTER_CUBIC
+        square = cv2.resize(pixels, (SIDE, SIDE), interpolation=method)
         normalised = (square / np.float32(255) - MEAN) / DEVIATION
         image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
         prompts = torch.from_numpy(points * SIDE).to(self.compute.device)[None, :, None]
