@@ -7,6 +7,7 @@ from tempfile import TemporaryFile
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from boxless.core.params import DetectParams
 from boxless.core.params.detection import START
@@ -25,6 +26,7 @@ from boxless.training.heatmap import Mark, anchor_merits, best_by_class, class_m
 from boxless.training.trainer import Step, fit, is_main_rank
 
 SAMPLED_CELLS = 60_000
+KEPT_CELLS = 128**2  # a larger map is read again for the backward pass, or a batch would hold all of its maps
 # A fit each. Bridges need a firm guide to keep off their rivers, while it may lead cars to bolder things.
 EARLY_PULLS = (8, 1)
 ANCHOR_WEIGHT = 2  # what the user marked outweighs what stands out
@@ -112,7 +114,10 @@ class _Tries:
         branch.standardise(self.cells)
 
         def terms(image: Image, progress: float) -> dict[str, Tensor]:
-            heat = branch(self._features(image))
+            if self.maps[image].size > KEPT_CELLS:
+                heat = checkpoint(lambda: branch(self._features(image)), use_reentrant=False)
+            else:
+                heat = branch(self._features(image))
             return heatmap_terms(heat, self._tags(image), guide(image), self.params, progress, early_pull)
 
         def loss(batch: list[Image], progress: float) -> Step:

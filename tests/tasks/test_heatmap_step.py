@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from boxless.core.params import DetectParams
@@ -48,3 +49,18 @@ def hottest_place(root, anchor):
 )
 def test_an_anchor_says_which_object_a_tag_means(tmp_path, anchor, expected):
     assert hottest_place(tmp_path, anchor) == expected
+
+
+def test_large_maps_give_the_same_fit_without_being_held(tmp_path, monkeypatch):
+    def fit(root):
+        sizes = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
+            hottest_place(root, None)
+        # The last is `hottest_place`'s own pass.
+        return sizes.count(24 * 24 * CHANNELS) - 1, (
+            root / "artifacts/start/weights.safetensors"
+        ).read_bytes()
+
+    held, expected = fit(tmp_path / "small")
+    monkeypatch.setattr(heatmap, "KEPT_CELLS", 100)
+    assert held > 0 and fit(tmp_path / "large") == (0, expected)
