@@ -92,7 +92,10 @@ def read_anchors(path: Path, dataset: Dataset) -> Truth:
                 f"{place}: an anchor says {label!r}, but {sample.name} lacks that tag; "
                 "add the tag or remove the anchor"
             )
-        kept[sample.name] = boxes[sample.name]
+        if any(box.difficult for box in boxes[sample.name]):
+            findings.count("images whose crowds or difficult objects are left out of the anchors", place)
+        if plain := [box for box in boxes[sample.name] if not box.difficult]:
+            kept[sample.name] = plain
     findings.stop_on_problems()
     if not kept:
         raise DatasetError(f"{path}: no box or point on a training image; add some, or unset data.anchors")

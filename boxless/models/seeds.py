@@ -16,7 +16,7 @@ from boxless.models.masks import Masks
 from boxless.models.shape_prior import ShapePrior
 
 SAME_MASK, MOST_SHARED = 0.85, 0.3  # the cosine of two covers; the share of one mask inside another
-SAME_OBJECT = 0.6  # IoU
+SAME_OBJECT, FITTING = 0.6, 0.4  # the IoU of two seeds; that of an anchor's box and its mask's
 PRIOR_ROUNDS, PRIOR_KEEP = 2, 0.6
 ANCHOR_SHARE = 1 / 8  # in the prior, an anchor weighs this share of all seeds together
 MARGIN_VOTES = 2  # the default margin counts as this many anchors
@@ -32,6 +32,7 @@ class Candidates:
     scores: Floats
     clashes: csr_array  # [M, M] masks that cannot both be objects
     anchors: Floats  # [A, 4] boxes or points that the user gave
+    groups: Bools  # [M] masks that cover the middles of several anchors
 
 
 def score_masks(masks: Masks, heat: Tensor, anchors: Floats) -> Candidates:
@@ -46,7 +47,12 @@ def score_masks(masks: Masks, heat: Tensor, anchors: Floats) -> Candidates:
     clash = pairs.data > MOST_SHARED * np.minimum(own[pairs.row], own[pairs.col])
     clashes = csr_array((clash[clash], (pairs.row[clash], pairs.col[clash])), shape=shared.shape)
     scores = inside.clip(min=0.01) * np.sqrt(masks.quality) * (areas * votes) ** 0.1
-    return Candidates(masks.boxes, masks.shapes, masks.whole, scores.astype(np.float32), clashes, anchors)
+    x, y = ((anchors[:, :2] + anchors[:, 2:]) // 2).astype(np.int64).T
+    middles = np.unique(np.ravel_multi_index((y, x), tuple(heat.shape), mode="clip"))
+    groups = (masks.cover[:, middles] >= 0.5).sum(axis=1) > 1
+    return Candidates(
+        masks.boxes, masks.shapes, masks.whole, scores.astype(np.float32), clashes, anchors, groups
+    )
 
 
 def mask_seeds(images: list[Candidates], label: int, params: SeedParams) -> list[Detections]:
@@ -97,12 +103,14 @@ def _choose(candidates: Candidates, scores: Floats, keep: float, first: Ints) ->
 
 
 def _anchored(candidates: Candidates, scores: Floats) -> Ints:
-    """For each anchor the mask that fits its box best or, for a point, the best that holds it."""
+    """For each anchor the mask that fits its box best, if any does, or the best that holds its point."""
     anchors, boxes = candidates.anchors, candidates.boxes
     if not len(boxes):
         return np.zeros(0, np.int64)
     holds = ((boxes[:, :2] <= anchors[:, None, :2]) & (anchors[:, None, :2] <= boxes[:, 2:])).all(2)
-    fits = np.where(_sizes(anchors) > 0, iou(anchors, boxes), holds * scores)
+    overlaps, single = iou(anchors, boxes), holds & ~candidates.groups
+    holds = np.where(single.any(1, keepdims=True), single, holds)
+    fits = np.where(_sizes(anchors) > 0, overlaps * (overlaps > FITTING), holds * scores)
     return np.asarray(fits.argmax(1)[fits.max(1) > 0])
 
 
@@ -127,7 +135,7 @@ def _margin(images: list[Candidates], default: float) -> float:
         if len(each.boxes):
             drawn = each.anchors[_sizes(each.anchors)[:, 0] > 0]
             overlaps = iou(drawn, _grown(each.boxes, default))
-            fitting = overlaps.max(1) > 0.4
+            fitting = overlaps.max(1) > FITTING
             ratios = _sizes(drawn[fitting]) / _sizes(each.boxes[overlaps.argmax(1)[fitting]])
             margins += ((ratios[:, 0] - 1) / 2).tolist()
     return max(0, float(np.mean(margins)))

@@ -86,7 +86,7 @@ def cached_closeups(project: Project[DetectParams], count: int) -> list[Closeup]
             return {crop: _read(raster, crop, side) for crop in by_image[image]}
 
     def key(first: Image) -> object:
-        return network, [vars(crop) | {"image": crop.image.digest} for crop in closeups[first].crops]
+        return network, side, [vars(crop) | {"image": crop.image.digest} for crop in closeups[first].crops]
 
     def extract(first: Image, path: Path) -> None:
         closeup = closeups[first]

@@ -80,8 +80,16 @@ class StageBags:
                 f"train@{stage}: no object was found in any tagged image; for small objects raise `scale`"
             )
         # A tag with no label would teach that its objects are background.
-        return [
+        usable = [
             image
             for image in images
             if np.isin(np.flatnonzero(self.project.tags(image)), self.labels[image.name].labels).all()
         ]
+        if not any(len(self.labels[image.name]) for image in usable):
+            raise RunError(
+                f"train@{stage}: every tagged image has a tag for which no object was found; "
+                "check the tags, and for small objects raise `scale`"
+            )
+        if left_out := len(images) - len(usable):
+            say(f"train@{stage}: {left_out} of {len(images)} images left out: a tag of theirs has no label")
+        return usable

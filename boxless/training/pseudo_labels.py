@@ -6,6 +6,7 @@ from boxless.core.params.seeds import PseudoParams
 from boxless.core.records import Bools, Detections
 from boxless.kernels.boxes import iou, nms
 from boxless.kernels.geometry import box_areas
+from boxless.models.seeds import SAME_OBJECT
 
 
 def select_pseudo_labels(
@@ -36,7 +37,16 @@ def _confirmed(seeds: Detections, found: Detections, least_score: float) -> Dete
 
 
 def with_anchors(labels: Detections, anchors: Detections) -> Detections:
-    """The user's own boxes take the place of the labels that they overlap. Points are left out."""
+    """The user's own boxes take the place of the labels that they contradict. Points are left out.
+
+    Those are the same object in any class, and in its own class also its parts and its group.
+    """
     drawn = anchors[box_areas(anchors.boxes) > 0]
-    replaced = (iou(labels.boxes, drawn.boxes) > 0.3) & (labels.labels[:, None] == drawn.labels)
+    overlaps, areas = (
+        iou(labels.boxes, drawn.boxes),
+        (box_areas(labels.boxes)[:, None], box_areas(drawn.boxes)),
+    )
+    nested = overlaps / (1 + overlaps) * np.add(*areas) > 0.75 * np.minimum(*areas)  # the left side is shared
+    own_class = labels.labels[:, None] == drawn.labels
+    replaced = np.where(own_class, (overlaps > 0.3) | nested, overlaps > SAME_OBJECT)
     return Detections.join([drawn, labels[~replaced.any(1)]])

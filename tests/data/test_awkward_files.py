@@ -142,6 +142,14 @@ def test_a_corrected_export_returns_each_box_to_its_own_image(tmp_path, layout, 
     assert {row["image"]: round(row["x1"]) - 2 for row in anchors} == shifts
 
 
+def test_a_crowd_is_no_anchor(tmp_path):
+    pictures(tmp_path, "1.jpg", "2.jpg")
+    dataset = read(write(tmp_path / "tags.csv", "image,tags,split\n1.jpg,ship,train\n2.jpg,ship,val\n"))
+    rows = "image,label,x1,y1,x2,y2,difficult\n1.jpg,ship,1,1,39,29,1\n1.jpg,ship,2,2,9,9,0\n"
+    anchors = read_anchors(write(tmp_path / "few.csv", rows), dataset)
+    assert anchors.table["x2"].to_pylist() == [9] and "crowds" in anchors.notes[0]
+
+
 def test_a_split_under_another_heading_is_kept(table):
     write(table, "image,tags,fold\n1,ship,train\n2,ship,Test\n3,ship,test\n")
     assert splits_of(read(table)) == {"1.jpg": "train", "2.jpg": "test", "3.jpg": "test"}

@@ -44,14 +44,14 @@ def test_points_are_hot_apart_and_capped():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (40, 40), (43, 20), (150, 90)])
-def test_every_point_gets_one_window_with_room_about_it(size):
+@pytest.mark.parametrize("scale", [1, 2])
+def test_every_point_gets_one_window_with_room_about_it(size, scale):
     points = (np.random.default_rng(0).random((60, 2)) * size).astype(np.float32)
     seen = []
-    for window, own in windows_about(points, size):
+    for window, own in windows_about(points, size, scale):
         assert (window[:2] >= 0).all() and (window[2:] <= size).all()
-        assert (np.maximum(own - RIM, 0) >= window[:2]).all() and (
-            np.minimum(own + RIM, size) <= window[2:]
-        ).all()
+        assert (np.maximum(own - scale * RIM, 0) >= window[:2]).all()
+        assert (np.minimum(own + scale * RIM, size) <= window[2:]).all()
         seen += own.tolist()
     assert sorted(seen) == sorted(points.tolist())
 
@@ -59,6 +59,18 @@ def test_every_point_gets_one_window_with_room_about_it(size):
 def test_masks_of_a_large_image_land_on_their_objects():
     objects = [[2, 3, 6, 9], [48, 30, 52, 36], [95, 60, 99, 66]]
     assert boxes(mask_seeds([candidates(objects, size=(100, 70))], 0, TIGHT)[0]) == objects
+
+
+@pytest.mark.parametrize("box", [[3, 5, 43, 25], [60, 30, 76, 66]])
+def test_an_object_about_as_large_as_a_window_is_one_seed(box):
+    (seed,) = boxes(mask_seeds([candidates([box], size=(100, 70))], 0, TIGHT)[0])
+    assert seed == pytest.approx(box, abs=0.5)
+
+
+def test_a_second_window_does_not_repeat_the_masks_that_the_first_held():
+    marina = candidates([[46, 31, 54, 39]], group=[25, 25, 75, 45], size=(100, 70))
+    sides = (marina.boxes[:, 2] - marina.boxes[:, 0]).round()
+    assert set(sides) == {8, 50} and (sides == 8).sum() == (sides == 50).sum()
 
 
 def test_the_shape_of_lone_objects_splits_a_group():
@@ -71,12 +83,19 @@ def test_the_shape_of_lone_objects_splits_a_group():
     assert boxes(mask_seeds(images, 0, TIGHT)[0]) == pair
 
 
-def test_anchors_split_the_groups_of_other_images():
+@pytest.mark.parametrize("anchors", [[[4, 4, 8, 10], [8, 4, 12, 10]], [[6, 7, 6, 7], [10, 7, 10, 7]]])
+def test_anchors_split_the_groups_of_other_images(anchors):
     pair = [[4, 4, 8, 10], [8, 4, 12, 10]]
     plain = candidates(pair, group=[4, 4, 12, 10])
-    anchored = candidates(pair, group=[4, 4, 12, 10], anchors=pair)
+    anchored = candidates(pair, group=[4, 4, 12, 10], anchors=anchors)
     assert len(mask_seeds([plain, plain], 0, TIGHT)[0]) == 1
     assert boxes(mask_seeds([plain, anchored, anchored], 0, TIGHT)[0]) == pair
+
+
+def test_a_box_that_no_mask_fits_adopts_none():
+    cars = [[4, 4, 7, 7], [12, 4, 15, 7], [20, 4, 23, 7]]
+    marked = candidates(cars, group=[2, 2, 30, 30], anchors=[[20, 20, 23, 23]])
+    assert boxes(mask_seeds([marked], 0, TIGHT)[0]) == cars
 
 
 def test_the_margin_follows_the_anchors():
@@ -126,6 +145,22 @@ def test_anchor_boxes_replace_the_labels_under_them():
     labels = Detections(np.float32([[0, 0, 9, 9], [20, 0, 29, 9]]), np.ones(2, np.float32), np.array([0, 0]))
     anchors = Detections(np.float32([[0, 0, 12, 12], [5, 5, 5, 5]]), np.ones(2, np.float32), np.array([0, 0]))
     assert boxes(with_anchors(labels, anchors)) == [[0, 0, 12, 12], [20, 0, 29, 9]]
+
+
+@pytest.mark.parametrize(
+    ("box", "label", "stays"),
+    [
+        ([20, 20, 28, 60], 0, False),  # a part
+        ([0, 0, 150, 150], 0, False),  # its group
+        ([21, 21, 60, 60], 1, False),  # itself, in another class
+        ([20, 20, 28, 60], 1, True),  # a ship in a harbour
+        ([50, 20, 90, 60], 0, True),  # a neighbour
+    ],
+)
+def test_an_anchor_box_removes_the_labels_that_it_contradicts(box, label, stays):
+    labels = Detections(np.float32([box]), np.ones(1, np.float32), np.array([label]))
+    anchor = Detections(np.float32([[20, 20, 60, 60]]), np.ones(1, np.float32), np.array([0]))
+    assert boxes(with_anchors(labels, anchor)) == sorted([[20, 20, 60, 60], *[box] * stays])
 
 
 def test_confirmed_seeds_stay_and_the_rest_go():

@@ -13,7 +13,7 @@ from boxless.core.params.load import apply_overrides, read_params
 from boxless.core.records import Detections
 from boxless.data.tables import DETECTIONS, read_table, write_table
 from boxless.flows.presets import load_preset
-from boxless.tasks import features, mosaics, predict
+from boxless.tasks import features, masks, mosaics, predict
 from boxless.tasks.boxes import read_boxes
 from boxless.tasks.features import features_key, read_features
 from boxless.tasks.in_process import run_in_process
@@ -49,8 +49,35 @@ def test_enlarged_images_give_boxes_in_the_files_own_pixels(tiny_data, tmp_path)
     run_in_process(tmp_path, params, until="predict@1")
     project = Project(tmp_path, params)
     assert read_features(project, project.images[0]).shape[:2] == (22, 22)  # 160 x 2 x 1.12 / 16
-    for stage, name in (("start", "labels.parquet"), ("1", "detections.parquet")):
-        assert 140 < Detections.join(list(read_boxes(project, stage, name).values())).boxes.max() <= 160
+    found = Detections.join(list(read_boxes(project, "1", "detections.parquet").values()))
+    assert 140 < found.boxes.max() <= 160
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_masks_become_seeds_in_the_files_own_pixels(tiny_project, tiny_data, tmp_path, monkeypatch, scale):
+    asked = []
+
+    def one_rectangle(_, points):
+        asked.extend(points.round(3).tolist())
+        logits = -np.ones((len(points), 80, 80), np.float32)
+        logits[:, 40:60, 10:40] = 1
+        return logits, np.ones(len(points), np.float32)
+
+    monkeypatch.setattr(masks, "Segmenter", lambda *_: one_rectangle)
+    project = Project(tiny_project, read_params(tiny_project / "params.yaml"))
+    image = next(each.name for each in project.split("train") if project.tag_names[each.name])
+    (tmp_path / "few.csv").write_text(f"image,label,x,y\n{image},{project.tag_names[image][0]},40,100\n")
+    settings = [
+        f"scale={scale}",
+        "seeds={segmenter: fake, margin: 0}",
+        f"data.anchors={tmp_path / 'few.csv'}",
+    ]
+    run_in_process(tmp_path, params := tiny_params(tiny_data, *settings), until="seeds")
+    seeds = read_boxes(Project(tmp_path, params), "start", "labels.parquet")
+    assert np.unique(Detections.join(list(seeds.values())).boxes.round(2), axis=0).tolist() == [
+        [20, 80, 80, 120]
+    ]
+    assert [0.25, 0.625] in asked
 
 
 def test_a_cached_mosaic_keeps_boxes_on_their_paint(tiny_project, tmp_path, monkeypatch):
@@ -116,6 +143,14 @@ def test_a_stage_with_no_label_stops_even_with_empty_images(tiny_project, tmp_pa
         StageBags(Project(tmp_path, read_params(tiny_project / "params.yaml")), "1", {}, None)
 
 
+def test_a_stage_stops_when_every_labelled_image_would_be_left_out(tiny_project):
+    project = Project(tiny_project, read_params(tiny_project / "params.yaml"))
+    for tags in project.tag_names.values():
+        tags += ["unseen"] * bool(tags)
+    with pytest.raises(RunError, match="a tag for which no object was found"):
+        StageBags(project, "1", {}, None)
+
+
 def test_two_images_at_once_give_what_one_at_a_time_does(tiny_data, tmp_path):
     params, threads, found = tiny_params(tiny_data, "stages=1"), torch.get_num_threads(), []
     run_in_process(tmp_path, params, until="train@1")
@@ -141,5 +176,6 @@ def test_new_weights_in_one_folder_are_new_features(tiny_project, tiny_data, tmp
     assert keys[0] != keys[1]
 
 
-def test_accurate_goes_on_from_fast_and_so_reuses_its_steps():
-    assert apply_overrides(load_preset("accurate"), ["stages=3"]) == load_preset("fast")
+def test_accurate_differs_from_fast_in_its_backbone_alone():
+    fast, accurate = load_preset("fast"), load_preset("accurate")
+    assert fast != accurate and apply_overrides(accurate, [f"backbone.name={fast.backbone.name}"]) == fast
