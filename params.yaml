@@ -108,6 +108,8 @@ heatmap:
 seeds:
   # A SAM 2 model's name or folder. With `null`, seeds snap to proposals.
   segmenter: "facebook/sam2.1-hiera-tiny"
+  # The segmenter sees each window at each of these sides. A larger one parts small neighbours.
+  sides: [448]
   # The most points per class and window at which the segmenter is asked for masks.
   prompts: 24
   # Seeds score at least this share of the best of their class in their image.

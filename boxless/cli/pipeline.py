@@ -13,7 +13,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `init
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The project folder: new, empty, or one made before.")]
 Preset = Annotated[
     str | None,
-    typer.Option(help="By default `fast`, or `scenes` for class folders. `accurate` has a larger backbone."),
+    typer.Option(help="By default `fast`, or `scenes` for class folders. `accurate` seeks finer masks."),
 ]
 Boxes = Annotated[
     Path | None, typer.Option(help="Annotated boxes to score against. Training never sees them.")

@@ -1,6 +1,6 @@
 """What seed mining needs to know about the segmenter's masks of one image."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,16 +42,9 @@ class _Mask(NamedTuple):
     shares: Floats
 
 
-def find_masks(segment: Segment, pixels: Pixels, points: Floats, size: Size) -> Masks:
-    """The largest piece of each mask at `points`, which are in cells on a map of `size`.
-
-    A mask that runs out of its window is sought again in a wider one: a large object would come in parts.
-    """
-    close = list(_masks_in(windows_about(points, size), segment, pixels, size))
-    again = {mask.point: mask.window for mask in close if mask.cut}
-    wide = _masks_in(windows_about(np.array(list(again), np.float32), size, WIDER), segment, pixels, size)
-    found = [mask for mask in close if not mask.cut]
-    found += [mask for mask in wide if _reaches_edge(mask.box, again[mask.point])]  # or it would vote twice
+def find_masks(segmenters: Sequence[Segment], pixels: Pixels, points: Floats, size: Size) -> Masks:
+    """The largest piece of each mask at `points`, which are in cells on a map of `size`."""
+    found = [mask for segment in segmenters for mask in _masks_at(points, segment, pixels, size)]
     entries = (
         np.concatenate([np.zeros(0, np.float32), *(mask.shares for mask in found)]),
         np.concatenate([np.zeros(0, int), *(mask.cells for mask in found)]),
@@ -64,6 +57,15 @@ def find_masks(segment: Segment, pixels: Pixels, points: Floats, size: Size) -> 
         np.array([mask.whole for mask in found], bool),
         csr_array(entries, shape=(len(found), size[0] * size[1])),
     )
+
+
+def _masks_at(points: Floats, segment: Segment, pixels: Pixels, size: Size) -> list[_Mask]:
+    """A mask that runs out of its window is sought again in a wider one, or a large object comes in parts."""
+    close = list(_masks_in(windows_about(points, size), segment, pixels, size))
+    again = {mask.point: mask.window for mask in close if mask.cut}
+    wide = _masks_in(windows_about(np.array(list(again), np.float32), size, WIDER), segment, pixels, size)
+    new = [mask for mask in wide if _reaches_edge(mask.box, again[mask.point])]  # the rest would vote twice
+    return [mask for mask in close if not mask.cut] + new
 
 
 def _masks_in(
@@ -93,7 +95,7 @@ def _masks_in(
                 whole=not at_edge.any(),
                 cut=bool((at_edge & inner_edges).any()),
                 cells=(rows + corner[1]) * size[0] + columns + corner[0],
-                shares=cover[rows, columns],
+                shares=np.asarray(cover[rows, columns], np.float32),
             )
 
 

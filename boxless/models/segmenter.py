@@ -11,13 +11,11 @@ from boxless.core.records import Floats, Pixels
 from boxless.models.backbones import IMAGENET
 from boxless.models.device import Compute
 
-SIDE = 448  # a fifth of the pixels that SAM was trained on; its attention windows fit this without padding
-MASK_SIDE = SIDE // 4
 MEAN, DEVIATION = (np.array(IMAGENET[name], np.float32) for name in ("mean", "std"))
 
 
 class Segmenter:
-    def __init__(self, name: str, compute: Compute) -> None:
+    def __init__(self, name: str, side: int, compute: Compute) -> None:
         from transformers import Sam2Config, Sam2Model
         from transformers.utils import logging
 
@@ -25,28 +23,28 @@ class Segmenter:
         logging.disable_progress_bar()
         try:
             config: Any = Sam2Config.from_pretrained(name)
-            config.prompt_encoder_config.image_size = SIDE
-            config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
+            config.prompt_encoder_config.image_size = side
+            config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]
             model = Sam2Model.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)
         except (OSError, ValueError) as error:
             raise BoxlessError(
                 f"seeds.segmenter: cannot load {name!r} ({error}). Give a folder with a SAM 2 model, "
                 "or set seeds.segmenter=null to do without"
             ) from error
-        self.model, self.compute = model.to(compute.device).eval(), compute
+        self.model, self.side, self.compute = model.to(compute.device).eval(), side, compute
         self.batch = 128 if compute.device.type == "cuda" else 6  # on a CPU, what stays in the cache
 
     @torch.no_grad()
     def __call__(self, pixels: Pixels, points: Floats) -> tuple[Floats, Floats]:
         """Three masks for each of P points, whose x and y run from 0 to 1.
 
-        Returns logits [3P, MASK_SIDE, MASK_SIDE] over the whole of `pixels`, and predicted IoUs [3P].
+        Returns logits [3P, side / 4, side / 4] over the whole of `pixels`, and predicted IoUs [3P].
         """
-        method = cv2.INTER_AREA if min(pixels.shape[:2]) > SIDE else cv2.INTER_CUBIC
-        square = cv2.resize(pixels, (SIDE, SIDE), interpolation=method)
+        method = cv2.INTER_AREA if min(pixels.shape[:2]) > self.side else cv2.INTER_CUBIC
+        square = cv2.resize(pixels, (self.side, self.side), interpolation=method)
         normalised = (square / np.float32(255) - MEAN) / DEVIATION
         image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
-        prompts = torch.from_numpy(points * SIDE).to(self.compute.device)[None, :, None]
+        prompts = torch.from_numpy(points * self.side).to(self.compute.device)[None, :, None]
         with self.compute.frozen():
             embeddings = self.model.get_image_embeddings(image)
             outputs = [

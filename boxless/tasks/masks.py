@@ -23,8 +23,8 @@ def masks_at(
 ) -> Iterator[Masks]:
     """`name` is the segmenter's. Each image's points are in cells."""
     params, compute = project.params, Compute.choose(project.params.runtime)
-    segmenter = once(lambda: Segmenter(name, compute))
-    model = (name, folder_digest(name), str(compute))
+    segmenters = once(lambda: [Segmenter(name, side, compute) for side in params.seeds.sides])
+    model = (name, folder_digest(name), params.seeds.sides, str(compute))
 
     def size(image: Image) -> tuple[int, int]:
         height, width, _ = read_features(project, image).shape
@@ -32,7 +32,7 @@ def masks_at(
 
     def segment(image: Image, path: Path) -> None:
         pixels = read_image(image.path, project.radiometry, params.scale)
-        fields = dict(vars(find_masks(segmenter(), pixels, points[image.name], size(image))))
+        fields = dict(vars(find_masks(segmenters(), pixels, points[image.name], size(image))))
         cover = fields.pop("cover")
         np.savez_compressed(path, shares=cover.data, cells=cover.indices, starts=cover.indptr, **fields)
 

@@ -49,4 +49,4 @@ def with_anchors(labels: Detections, anchors: Detections) -> Detections:
     nested = overlaps / (1 + overlaps) * np.add(*areas) > 0.75 * np.minimum(*areas)  # the left side is shared
     own_class = labels.labels[:, None] == drawn.labels
     replaced = np.where(own_class, (overlaps > 0.3) | nested, overlaps > SAME_OBJECT)
-    return Detections.join([drawn, labels[~replaced.any(1)]])
+    return Detections.join([drawn, labels[np.flatnonzero(~replaced.any(1))]])

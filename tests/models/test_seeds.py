@@ -27,7 +27,7 @@ def candidates(objects, group=None, size=(32, 32), anchors=NO_ANCHORS):
         pixels[4 * y1 : 4 * y2, 4 * x1 : 4 * x2, 0], heat[y1:y2, x1:x2] = number, 1
     if group:
         pixels[4 * group[1] : 4 * group[3], 4 * group[0] : 4 * group[2], 1] = 1
-    masks = find_masks(by_colour, pixels, hot_points(heat[None], 24), size)
+    masks = find_masks([by_colour], pixels, hot_points(heat[None], 24), size)
     return score_masks(masks, heat, np.float32(anchors))
 
 
@@ -65,6 +65,17 @@ def test_masks_of_a_large_image_land_on_their_objects():
 def test_an_object_about_as_large_as_a_window_is_one_seed(box):
     (seed,) = boxes(mask_seeds([candidates([box], size=(100, 70))], 0, TIGHT)[0])
     assert seed == pytest.approx(box, abs=0.5)
+
+
+def test_the_masks_of_every_segmenter_are_kept():
+    pixels = np.zeros((128, 128, 3), np.uint8)
+    pixels[16:40, 16:32, 0], pixels[16:40, 16:48, 1] = 1, 1
+    levels = [
+        lambda seen, points, keep=keep: by_colour(seen * keep, points) for keep in np.eye(3, dtype=np.uint8)
+    ]
+    found = find_masks(levels, pixels, np.float32([[6, 7]]), (32, 32))
+    assert found.boxes.tolist() == [[4, 4, 8, 10], [4, 4, 12, 10]]
+    assert found.cover.sum(axis=1).tolist() == [24, 48]
 
 
 def test_a_second_window_does_not_repeat_the_masks_that_the_first_held():

@@ -176,6 +176,6 @@ def test_new_weights_in_one_folder_are_new_features(tiny_project, tiny_data, tmp
     assert keys[0] != keys[1]
 
 
-def test_accurate_differs_from_fast_in_its_backbone_alone():
+def test_accurate_differs_from_fast_in_its_masks_alone():
     fast, accurate = load_preset("fast"), load_preset("accurate")
-    assert fast != accurate and apply_overrides(accurate, [f"backbone.name={fast.backbone.name}"]) == fast
+    assert fast != accurate and apply_overrides(accurate, ["seeds.sides=[448]"]) == fast

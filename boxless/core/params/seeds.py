@@ -1,5 +1,7 @@
 """Parameters of where the boxes that supervise a stage come from: the heatmap, seeds and pseudo-labels."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from boxless.core.params.common import Section, Share
@@ -30,6 +32,8 @@ class HeatmapParams(Section):
 class SeedParams(Section):
     segmenter: str | None = "facebook/sam2.1-hiera-tiny"
     """A SAM 2 model's name or folder. With `null`, seeds snap to proposals."""
+    sides: tuple[Annotated[int, Field(ge=224, le=1024, multiple_of=32)], ...] = Field((448,), min_length=1)
+    """The segmenter sees each window at each of these sides. A larger one parts small neighbours."""
     prompts: int = Field(24, ge=1)
     """The most points per class and window at which the segmenter is asked for masks."""
     keep: Share = 0.5

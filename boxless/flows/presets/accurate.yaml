@@ -1,5 +1,6 @@
-# `fast` on a backbone four times as large.
-backbone: {name: vit_base_patch14_reg4_dinov2.lvd142m, dropped_blocks: 2}
+# `fast`, with a second and closer look by the segmenter.
+backbone: {dropped_blocks: 2}
+seeds: {sides: [448, 896]}
 stages:
   "1": {after: start, schedule: {epochs: 3, min_steps: 400}}
   "2": {after: "1", closeups: 300, schedule: {epochs: 3, min_steps: 300, lr: 0.0015}}
