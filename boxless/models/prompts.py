@@ -30,13 +30,13 @@ def hot_points(heat: Tensor, per_tile: int) -> Floats:
     return np.array(list(dict.fromkeys(points)), np.float32).reshape(-1, 2)
 
 
-def windows_about(points: Floats, size: tuple[int, int], scale: int = 1) -> Iterator[tuple[Ints, Floats]]:
+def windows_about(points: Floats, size: tuple[int, int]) -> Iterator[tuple[Ints, Floats]]:
     """Windows, as boxes in cells on a map of `size`, each with the points that lie well inside it."""
-    full, rim = np.array(size), scale * RIM
-    side = np.where(full <= scale * WHOLE_CELLS, full, scale * TILE_CELLS)
+    full = np.array(size)
+    side = np.where(full <= WHOLE_CELLS, full, TILE_CELLS)
     while len(points):
         start = (points[0] - side / 2).round().astype(np.int64).clip(0, full - side)
         stop = start + side
-        inside = (((points >= start + rim) | (start == 0)) & ((points <= stop - rim) | (stop == full))).all(1)
+        inside = (((points >= start + RIM) | (start == 0)) & ((points <= stop - RIM) | (stop == full))).all(1)
         yield np.concatenate([start, stop]), points[inside]
         points = points[~inside]

@@ -40,8 +40,7 @@ class Segmenter:
 
         Returns logits [3P, side / 4, side / 4] over the whole of `pixels`, and predicted IoUs [3P].
         """
-        method = cv2.INTER_AREA if min(pixels.shape[:2]) > self.side else cv2.INTER_CUBIC
-        square = cv2.resize(pixels, (self.side, self.side), interpolation=method)
+        square = cv2.resize(pixels, (self.side, self.side), interpolation=cv2.INTER_CUBIC)
         normalised = (square / np.float32(255) - MEAN) / DEVIATION
         image = torch.from_numpy(normalised).to(self.compute.device).permute(2, 0, 1)[None]
         prompts = torch.from_numpy(points * self.side).to(self.compute.device)[None, :, None]

@@ -44,14 +44,13 @@ def test_points_are_hot_apart_and_capped():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (40, 40), (43, 20), (150, 90)])
-@pytest.mark.parametrize("scale", [1, 2])
-def test_every_point_gets_one_window_with_room_about_it(size, scale):
+def test_every_point_gets_one_window_with_room_about_it(size):
     points = (np.random.default_rng(0).random((60, 2)) * size).astype(np.float32)
     seen = []
-    for window, own in windows_about(points, size, scale):
+    for window, own in windows_about(points, size):
         assert (window[:2] >= 0).all() and (window[2:] <= size).all()
-        assert (np.maximum(own - scale * RIM, 0) >= window[:2]).all()
-        assert (np.minimum(own + scale * RIM, size) <= window[2:]).all()
+        assert (np.maximum(own - RIM, 0) >= window[:2]).all()
+        assert (np.minimum(own + RIM, size) <= window[2:]).all()
         seen += own.tolist()
     assert sorted(seen) == sorted(points.tolist())
 
@@ -59,12 +58,6 @@ def test_every_point_gets_one_window_with_room_about_it(size, scale):
 def test_masks_of_a_large_image_land_on_their_objects():
     objects = [[2, 3, 6, 9], [48, 30, 52, 36], [95, 60, 99, 66]]
     assert boxes(mask_seeds([candidates(objects, size=(100, 70))], 0, TIGHT)[0]) == objects
-
-
-@pytest.mark.parametrize("box", [[3, 5, 43, 25], [60, 30, 76, 66]])
-def test_an_object_about_as_large_as_a_window_is_one_seed(box):
-    (seed,) = boxes(mask_seeds([candidates([box], size=(100, 70))], 0, TIGHT)[0])
-    assert seed == pytest.approx(box, abs=0.5)
 
 
 def test_the_masks_of_every_segmenter_are_kept():
@@ -76,12 +69,6 @@ def test_the_masks_of_every_segmenter_are_kept():
     found = find_masks(levels, pixels, np.float32([[6, 7]]), (32, 32))
     assert found.boxes.tolist() == [[4, 4, 8, 10], [4, 4, 12, 10]]
     assert found.cover.sum(axis=1).tolist() == [24, 48]
-
-
-def test_a_second_window_does_not_repeat_the_masks_that_the_first_held():
-    marina = candidates([[46, 31, 54, 39]], group=[25, 25, 75, 45], size=(100, 70))
-    sides = (marina.boxes[:, 2] - marina.boxes[:, 0]).round()
-    assert set(sides) == {8, 50} and (sides == 8).sum() == (sides == 50).sum()
 
 
 def test_the_shape_of_lone_objects_splits_a_group():
