@@ -1,20 +1,18 @@
-"""The Python API. Its imports lie inside the functions, so that `import boxless` is instant."""
+"""The Python API. Its imports are lazy, so that `import boxless` is instant."""
 
-from __future__ import annotations
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from boxless.inference.inputs import PathLike
-    from boxless.inference.model import Device, Model
+lazy from boxless.flows.create import init_project
+lazy from boxless.flows.run import run_project
+lazy from boxless.inference.inputs import PathLike
+lazy from boxless.inference.model import Device, Model
 
 
 def load(model: PathLike, device: Device = "auto") -> Model:
     """Read a model folder, or the one inside a project. Needs no network, Prefect or DVC."""
-    from boxless.inference.model import Model
-
     return Model(model, device)
 
 
@@ -30,13 +28,6 @@ def train(
 
     `params` holds what `--set` would, such as `{"scale": 2, "pseudo.gamma": 0.6}`.
     """
-    import json
-    import os
-    from pathlib import Path
-
-    from boxless.flows.create import init_project
-    from boxless.flows.run import run_project
-
     values = (params or {}).items()
     overrides = [f"{key}={json.dumps(value, ensure_ascii=False, default=os.fspath)}" for key, value in values]
     root, truth = Path(out).expanduser(), None if boxes is None else Path(boxes).expanduser()

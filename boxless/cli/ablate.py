@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from boxless.cli.pipeline import Folder
+lazy from boxless.flows.ablation import DEFAULT_SWITCHES, run_ablation
 
 commands = typer.Typer()
 
@@ -23,7 +24,5 @@ def ablate(
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds each combination runs with.")] = 3,
 ) -> None:
     """Train a detector under every combination of some switches, and print the table."""
-    from boxless.flows.ablation import DEFAULT_SWITCHES, run_ablation
-
     print(run_ablation(folder, switch or DEFAULT_SWITCHES, seeds))
     print(f"\nTable:   {folder / 'ablation.md'}\nFigures: {folder / 'ablation.json'}")

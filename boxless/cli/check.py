@@ -7,6 +7,10 @@ from typing import Annotated
 
 import typer
 
+lazy from boxless.core.params.load import apply_overrides, read_params, validate
+lazy from boxless.data.checks import check_data
+lazy from boxless.flows.folder import is_project
+
 commands = typer.Typer()
 
 
@@ -22,10 +26,6 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Show what is read from DATA, what is wrong with it and what will hurt training."""
-    from boxless.core.params.load import apply_overrides, read_params, validate
-    from boxless.data.checks import check_data
-    from boxless.flows.folder import is_project
-
     if data.is_dir() and is_project(data):
         data = data / "params.yaml"
     is_params = data.suffix.lower() in (".yaml", ".yml") and data.stem != "data"  # that one is YOLO's

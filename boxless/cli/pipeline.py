@@ -6,6 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+lazy from boxless.flows.create import init_project
+lazy from boxless.flows.run import run_project
+lazy from boxless.reports.summary import figures, show, title
+
 commands = typer.Typer()
 
 Data = Annotated[Path, typer.Argument(help="A tags table (image,tags[,split]) or a dataset folder.")]
@@ -27,8 +31,6 @@ Settings = Annotated[
 @commands.command()
 def init(data: Data, out: Out, preset: Preset = None, boxes: Boxes = None, settings: Settings = None) -> None:
     """Check the data and write a DVC project for it."""
-    from boxless.flows.create import init_project
-
     init_project(data, out, preset, boxes, settings or [])
     print(f"Wrote {out}. Edit {out / 'params.yaml'} if you like, then: boxless run {shlex.quote(str(out))}")
 
@@ -45,8 +47,6 @@ def run(
     ] = None,
 ) -> None:
     """Run the steps of a project that are out of date."""
-    from boxless.flows.run import run_project
-
     if shards and not workers:
         raise typer.BadParameter("--shards splits steps between workers; add --workers")
     metrics = run_project(folder, until, workers, shards)
@@ -59,16 +59,11 @@ def train(
     data: Data, out: Out, preset: Preset = None, boxes: Boxes = None, settings: Settings = None
 ) -> None:
     """Train a model from tags and score it: `init`, then `run`."""
-    from boxless.flows.create import init_project
-    from boxless.flows.run import run_project
-
     init_project(data, out, preset, boxes, settings or [])
     _summarise(out, run_project(out))
 
 
 def _summarise(folder: Path, metrics: dict[str, Any]) -> None:
-    from boxless.reports.summary import figures, show, title
-
     print(f"\nScores on the {metrics['split']} images:")
     for key, value in figures(metrics).items():
         print(f"  {title(key):<18}{show(value):>6}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from boxless.cli.pipeline import Out, Settings
+lazy from boxless.flows.protocol import run_protocol
 
 commands = typer.Typer()
 
@@ -33,7 +34,5 @@ def protocol(
     bank: Annotated[bool, typer.Option(help="Also score each network with the object bank.")] = True,
 ) -> None:
     """Compare scene classifiers over seeded 50% splits, as the DWSL paper does."""
-    from boxless.flows.protocol import run_protocol
-
     print(run_protocol(data, out, preset, settings or [], splits, network or [], bank))
     print(f"Tables:  {out / 'protocol.md'}\nFigures: {out / 'protocol.json'}")

@@ -7,6 +7,7 @@ import typer
 
 from boxless import api
 from boxless.core.progress import say
+lazy from boxless.tasks.export import export_project
 
 commands = typer.Typer()
 
@@ -84,6 +85,4 @@ def export(
     ] = False,
 ) -> None:
     """Write the training images and their pseudo-labels as a box dataset."""
-    from boxless.tasks.export import export_project
-
     export_project(project, layout, out, complete_only)

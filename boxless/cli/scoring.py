@@ -8,6 +8,9 @@ import typer
 
 from boxless.cli.results import ImagePaths
 from boxless.core.progress import say
+lazy from boxless.inference.search_job import search_images
+lazy from boxless.reports.summary import markdown_summary
+lazy from boxless.tasks.scoring import score_detections
 
 commands = typer.Typer()
 
@@ -30,9 +33,6 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Score detections against annotated boxes."""
-    from boxless.reports.summary import markdown_summary
-    from boxless.tasks.scoring import score_detections
-
     metrics = score_detections(detections, truth, split)
     print(json.dumps(metrics, indent=2) if as_json else markdown_summary(metrics).rstrip())
 
@@ -47,6 +47,4 @@ def proposals(
     ] = None,
 ) -> None:
     """Write each image's selective search boxes, best first."""
-    from boxless.inference.search_job import search_images
-
     say(f"{out}: proposals for {search_images(images, out, overrides or [])} image(s)")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from boxless.cli.pipeline import Folder
+lazy from boxless.flows.workers import start
 
 commands = typer.Typer()
 
@@ -17,8 +18,6 @@ def serve(
     name: Annotated[str | None, typer.Option(help="The deployments' name. By default the folder's.")] = None,
 ) -> None:
     """Serve a project in the Prefect UI, to run or schedule it on workers."""
-    from boxless.flows.workers import start
-
     start.serve(folder, port, name)
 
 
@@ -30,6 +29,4 @@ def worker(
     ] = None,
 ) -> None:
     """Run steps for the server in PREFECT_API_URL, or for `boxless serve` on this machine."""
-    from boxless.flows.workers import start
-
     start.start_worker(pool, workspace)

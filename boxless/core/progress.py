@@ -3,9 +3,7 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
-Item = TypeVar("Item")
 SECONDS_BETWEEN_LINES = 10
 
 
@@ -20,7 +18,7 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def track(items: Iterable[Item], name: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], name: str, total: int) -> Iterator[Item]:
     """Yield `items`, reporting the share done and the time left while that takes long."""
     start = last = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -30,7 +30,7 @@ class Detections:
         return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
 
     @classmethod
-    def join(cls, parts: "list[Detections]") -> Self:
+    def join(cls, parts: list[Detections]) -> Self:
         parts = [cls.empty(), *parts]
         return cls(
             np.concatenate([part.boxes for part in parts]),

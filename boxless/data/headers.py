@@ -66,7 +66,7 @@ def is_turned(data: bytes) -> bool:
     try:
         exif = JpegImagePlugin.JpegImageFile(io.BytesIO(data)).getexif()
         return exif.get(ExifTags.Base.Orientation) in range(2, 9)
-    except (OSError, SyntaxError, ValueError, struct.error):
+    except OSError, SyntaxError, ValueError, struct.error:
         return False
 
 
@@ -99,7 +99,7 @@ def _plain_header(data: bytes) -> Header | None:
         else:
             image.verify()  # every chunk's checksum
             is_whole = True
-    except (KeyError, OSError, SyntaxError, ValueError):
+    except KeyError, OSError, SyntaxError, ValueError:
         return None
     if not is_whole:
         return None

@@ -1,7 +1,9 @@
 """Results as GIS files: boxes as polygons in GeoJSON or GeoPackage, and a grid of classes as GeoTIFF."""
 
+import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+lazy import rasterio
+lazy from pyogrio.raw import write
+lazy from rasterio.warp import transform
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import atomic
@@ -45,8 +50,6 @@ class Frame:
 
 
 def write_geojson(table: pa.Table, frames: Mapping[str, Frame], path: Path) -> None:
-    from rasterio.warp import transform
-
     rings = _rings(table, frames)
     for crs, rows in _rows_by_crs(table, frames).items():
         points = rings[rows].reshape(-1, 2)
@@ -70,9 +73,6 @@ def write_geopackage(table: pa.Table, frames: Mapping[str, Frame], path: Path) -
 
 def refuse_foreign_layers(path: Path) -> None:
     """A GeoPackage is replaced whole, and people keep a project's every layer in one."""
-    import sqlite3
-    from contextlib import closing
-
     # Changes wait in this log while a GIS has the file open, and would be replayed into the new one.
     log = path.with_name(f"{path.name}-wal")
     if log.is_file() and log.stat().st_size:
@@ -97,12 +97,10 @@ def write_class_raster(
     path: Path,
 ) -> None:
     """One pixel for each cell of `side` (width, height): the class counted from 1, or 0 for none."""
-    import rasterio
-
     codes = np.zeros((-(-frame.height // side[1]), -(-frame.width // side[0])), np.uint16)
     columns, rows = (boxes_of(cells)[:, :2] // side).astype(int).T
     codes[rows, columns] = [classes.index(label) + 1 for label in cells["label"].to_pylist()]
-    place = {"crs": frame.crs, "transform": frame.transform * rasterio.Affine.scale(*side)}
+    place = {"crs": frame.crs, "transform": frame.transform @ rasterio.Affine.scale(*side)}
     dtype = "uint8" if len(classes) < 256 else "uint16"
     with (
         atomic(path) as draft,
@@ -134,8 +132,6 @@ def _rows_by_crs(table: pa.Table, frames: Mapping[str, Frame]) -> dict[Any, Ints
 def _write_layer(
     table: pa.Table, rings: Rings, path: Path, layer: str, crs: str, driver: str, options: dict[str, str]
 ) -> None:
-    from pyogrio.raw import write
-
     polygons = np.empty(len(rings), _WKB)
     polygons["order"], polygons["head"], polygons["ring"] = 1, (3, 1, 5), rings
     shapes = np.array([polygon.tobytes() for polygon in polygons], object)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from scipy.io.matlab import MatReadError, loadmat
 
 from boxless.core.errors import DatasetError
 from boxless.core.records import Floats
@@ -53,8 +54,6 @@ def read_proposals(path: Path, sizes: Mapping[str, Size]) -> dict[str, Floats]:
 
 def _read_mat(path: Path) -> dict[str, Floats]:
     """Cell arrays `boxes` and `images`; or one matrix, `boxes`, in a file named after its image."""
-    from scipy.io.matlab import MatReadError, loadmat
-
     try:
         fields = loadmat(path)
         boxes = next(fields[name] for name in ("boxes", "all_boxes", "proposals") if name in fields)
@@ -73,4 +72,4 @@ def _read_mat(path: Path) -> dict[str, Floats]:
 
 def _from_matlab(rows: Any) -> Floats:
     corners = np.asarray(rows, np.float32) if rows.size else np.zeros((0, 4), np.float32)
-    return corners[:, [1, 0, 3, 2]] - np.array([1, 1, 0, 0], np.float32)
+    return np.asarray(corners[:, [1, 0, 3, 2]] - np.array([1, 1, 0, 0], np.float32))

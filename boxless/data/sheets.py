@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import openpyxl
 
 from boxless.core.errors import DatasetError
 from boxless.data.findings import Findings
@@ -181,8 +182,6 @@ def _parquet_rows(path: Path) -> list[Row]:
 
 
 def _excel_rows(path: Path, findings: Findings) -> list[Row]:
-    import openpyxl
-
     try:
         with zipfile.ZipFile(path) as archive:
             _limit(path, sum(item.file_size for item in archive.infolist()), MAX_BYTES, "bytes unpacked")

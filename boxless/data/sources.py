@@ -17,6 +17,8 @@ import cv2
 import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
+lazy import rasterio
+lazy from rasterio.errors import RasterioError
 
 from boxless.core.errors import DatasetError
 from boxless.core.files import file_digest
@@ -122,8 +124,6 @@ class GdalSource:
         return metres
 
     def read(self, bands: tuple[int, ...], window: Window, step: int = 1) -> tuple[Values, Bools]:
-        from rasterio.errors import RasterioError
-
         x, y, width, height = window
         shape = (len(bands), -(-height // step), -(-width // step))
         where = {"window": ((y, y + height), (x, x + width)), "out_shape": shape}
@@ -204,16 +204,12 @@ def _decode(path: Path) -> ArraySource:
 
 
 def _gdal_settings() -> Any:
-    import rasterio
-
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
     # By default GDAL caches up to 5% of the memory, and lists the folder for every file that it opens.
     return rasterio.Env(GDAL_CACHEMAX=128 * 2**20, GDAL_DISABLE_READDIR_ON_OPEN="TRUE")
 
 
 def _open_with_gdal(path: Path) -> Any:
-    import rasterio
-
     try:
         # A file that only claims to be a picture could be a VRT, which makes GDAL fetch what it names.
         return rasterio.open(path.absolute(), driver=DRIVERS.get(path.suffix.lower()))

@@ -39,7 +39,7 @@ def python(module: str, *arguments: str) -> list[str]:
 @contextmanager
 def child(
     command: Sequence[str], cwd: Path, env: Mapping[str, str], **options: Any
-) -> Iterator["subprocess.Popen[str]"]:
+) -> Iterator[subprocess.Popen[str]]:
     env = {**NO_USAGE_REPORTS, **os.environ, OWNER: str(os.getpid()), "PYTHONUTF8": "1", **env}
     with subprocess.Popen(
         command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, encoding="utf-8", errors="replace", **options
@@ -51,13 +51,13 @@ def child(
                 _stop(process)
 
 
-def _stop(process: "subprocess.Popen[str]") -> None:
+def _stop(process: subprocess.Popen[str]) -> None:
     """Ask it to end, which lets Prefect record a state, and then leave nothing of it."""
     family = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     try:
         process.wait(15)
-    except (subprocess.TimeoutExpired, KeyboardInterrupt):
+    except subprocess.TimeoutExpired, KeyboardInterrupt:
         kill_descendants(psutil.Process(process.pid))
         process.kill()
     for member in family:

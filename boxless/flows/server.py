@@ -12,6 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from subprocess import STDOUT
 
+lazy import httpx
+lazy import uvicorn
+lazy from prefect import get_client
+lazy from prefect.server.api.server import create_app
+lazy from prefect.settings import get_current_settings
+
 from boxless.core.errors import BoxlessError, RunError
 from boxless.flows.processes import child, python
 from boxless.tasks.lifeline import die_with_owner
@@ -82,10 +88,6 @@ def _no_proxy() -> str:
 
 def wait_for_server(seconds: float = 300) -> None:
     """For a process with `server`'s environment. A first start under load can take minutes."""
-    import httpx
-    from prefect import get_client
-    from prefect.settings import get_current_settings
-
     url = get_current_settings().api.url
     deadline = time.monotonic() + seconds
     while True:
@@ -108,8 +110,5 @@ def wait_for_server(seconds: float = 300) -> None:
 
 if __name__ == "__main__":
     die_with_owner()
-    import uvicorn
-    from prefect.server.api.server import create_app
-
     config = uvicorn.Config(create_app(final=True), log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run(sockets=[socket.socket(fileno=int(sys.argv[1]))])

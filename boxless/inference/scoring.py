@@ -73,7 +73,7 @@ def score_proposals(
             moved, scores, tag_scores = _score_view(detector, view, proposals, size)
             if detector.heatmap and not results:
                 best = scores.max(1)
-                rows = ~(best < min(params.least_score, best.max()))
+                rows = ~(best < min(params.least_score, float(best.max())))
                 proposals, moved, scores = proposals[rows], moved[rows], scores[rows]
             results.append((moved, scores, tag_scores))
             if params.rescore and detector.heads.regress:

@@ -50,7 +50,7 @@ def cell_windows(width: int, height: int, side: int) -> list[Window]:
 
 def read_windows(
     raster: Raster, windows: Sequence[Window], scale: float
-) -> Generator[tuple[Window, Pixels, Bools], None, None]:
+) -> Generator[tuple[Window, Pixels, Bools]]:
     """Each window with its pixels and which of them hold data. The next is read while the caller works.
 
     Close this iterator before the raster, since closing waits for that read.

@@ -34,7 +34,7 @@ def ranking(detections: pa.Table) -> Ints:
     """Rows by falling score. Ties go by image name, then by row, so the order of the images is immaterial."""
     images = codes(detections["image"], pc.unique(detections["image"]).sort())
     by_image = np.argsort(images, kind="stable")
-    return by_image[np.argsort(-detections["score"].to_numpy()[by_image], kind="stable")]
+    return np.asarray(by_image[np.argsort(-detections["score"].to_numpy()[by_image], kind="stable")])
 
 
 def match_in_order(detections: pa.Table, truth: pa.Table, order: Ints) -> Outcomes:

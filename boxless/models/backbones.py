@@ -7,6 +7,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+lazy import timm
 
 from boxless.core.errors import BoxlessError
 from boxless.core.params.backbone import BackboneParams
@@ -106,8 +107,6 @@ class Backbone(nn.Module):
 
 
 def _timm_family(params: BackboneParams) -> str:
-    import timm
-
     for family in ("resnet", "vision_transformer"):
         if timm.models.is_model_in_modules(params.name, [family]):
             if params.dilated and family != "resnet":
@@ -120,8 +119,6 @@ def _timm_family(params: BackboneParams) -> str:
 
 
 def _timm_model(name: str, file: Path | None, **options: Any) -> Any:
-    import timm
-
     model = timm.create_model(name, num_classes=0, **options)
     if file:  # timm's own loading lets missing weights pass once the classifier is dropped
         wanted = model.state_dict()

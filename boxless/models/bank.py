@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+lazy from sklearn.svm import LinearSVC
 
 from boxless.core.records import Ints
 
@@ -11,8 +12,6 @@ BANK_WEIGHT, BANK_BIAS = "bank.weight", "bank.bias"
 
 def fit_bank(scores: Tensor, labels: Ints, cost: float) -> dict[str, Tensor]:
     """One linear layer from the flattened `scores` [N, sizes, C] to class logits."""
-    from sklearn.svm import LinearSVC
-
     features = scores.flatten(1).double().numpy()
     # Scores are standardised for the SVM, so that `cost` means the same for every network.
     mean, spread = features.mean(0), features.std(0) + 1e-9

@@ -95,7 +95,7 @@ class Detector(nn.Module):
         embedded, logits, offsets, streams = self.heads(pooled)
         if self.contrast:
             tables = [each.contrast[0] for each in maps if each.contrast]
-            streams = _joined(list(map(self.contrast.logits, tables, boxes)))
+            streams = _joined(list(map(self.contrast.logits, tables, boxes, strict=True)))
             # The paper's heads share a trunk that the tags have shaped; these correct the branch instead.
             logits = logits + self.contrast.prior(streams.detach())[:, None]
         # PBCL's gradient must reach something that trains: the backbone, or else the trunk's first layer.

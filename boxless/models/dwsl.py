@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+lazy from timm.layers.patch_dropout import PatchDropout
 
 from boxless.core.errors import BoxlessError
 from boxless.core.params import SceneParams
@@ -69,8 +70,6 @@ class SceneNet(nn.Module):
 
     def _some_patches(self, pixels: Tensor, share: float) -> Tensor:
         """Run a transformer on a random share of each image's patches."""
-        from timm.layers.patch_dropout import PatchDropout
-
         network = self.backbone.network
         network.patch_drop = PatchDropout(1 - share, network.num_prefix_tokens)
         tokens: Tensor = network.forward_features((pixels - self.backbone.mean) / self.backbone.std)

@@ -5,6 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+lazy from transformers import Sam2Config, Sam2Model
+lazy from transformers.utils import logging
 
 from boxless.core.errors import BoxlessError
 from boxless.core.records import Floats, Pixels
@@ -16,9 +18,6 @@ MEAN, DEVIATION = (np.array(IMAGENET[name], np.float32) for name in ("mean", "st
 
 class Segmenter:
     def __init__(self, name: str, side: int, compute: Compute) -> None:
-        from transformers import Sam2Config, Sam2Model
-        from transformers.utils import logging
-
         logging.set_verbosity_error()  # the checkpoints also hold video parts, which go unused
         logging.disable_progress_bar()
         try:

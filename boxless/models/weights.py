@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+lazy import timm
+lazy from huggingface_hub import hf_hub_download
+
 from boxless.core.errors import BoxlessError
 from boxless.core.files import file_digest
 from boxless.core.params.backbone import BackboneParams
@@ -18,9 +21,6 @@ def weights_file(params: BackboneParams) -> Path | None:
         if not path.is_file():
             raise BoxlessError(f"backbone.weights: {path} does not exist; name a folder with {FILE_NAME}")
         return path
-
-    import timm
-    from huggingface_hub import hf_hub_download
 
     try:
         repository = timm.get_pretrained_cfg(params.name).hf_hub_id  # type: ignore[union-attr]

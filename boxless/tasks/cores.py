@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import TypeVar
 
 import torch
 
@@ -14,7 +13,6 @@ from boxless.models.device import Compute
 from boxless.tasks.per_image import per_image
 from boxless.tasks.project import Image, Project
 
-Made = TypeVar("Made")
 IMAGES_AT_ONCE = 2  # each takes memory, and a share of the interpreter
 MOST_PIXELS = 2_000_000  # larger images go singly: they fill memory, and Ctrl-C cannot stop a thread
 
@@ -39,7 +37,7 @@ def per_image_on_cores(
         torch.set_num_threads(cores)
 
 
-def once(make: Callable[[], Made]) -> Callable[[], Made]:
+def once[Made](make: Callable[[], Made]) -> Callable[[], Made]:
     """Like `cache`, but a second thread waits: building a network uses torch's global state."""
     lock, cached = Lock(), cache(make)
 

@@ -23,7 +23,7 @@ class Node:
     def name(self) -> str:
         return f"{self.step.name}@{self.stage}" if self.stage else self.step.name
 
-    def needs(self, other: "Node") -> bool:
+    def needs(self, other: Node) -> bool:
         """Whether one of its inputs is, holds or lies in one of the other's outputs."""
         pairs = ((f"{dep}/", f"{out}/") for dep in self.deps for out in other.outs)
         return any(dep.startswith(out) or out.startswith(dep) for dep, out in pairs)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from boxless.core.files import atomic
 from boxless.core.params import Params
-from boxless.core.progress import Item, say, track
+from boxless.core.progress import say, track
 from boxless.tasks.fingerprint import code_fingerprint, fingerprint
 from boxless.tasks.guard import unchanged_images
 from boxless.tasks.project import Image, Project
@@ -80,7 +80,7 @@ def per_image(
     return paths
 
 
-def run_each(work: Callable[[Item], None], items: Sequence[Item], name: str, threads: int) -> None:
+def run_each[Item](work: Callable[[Item], None], items: Sequence[Item], name: str, threads: int) -> None:
     # One thread means the caller's own, which keeps torch's no_grad and autocast in force.
     pool = ThreadPoolExecutor(threads)
     try:

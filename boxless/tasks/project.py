@@ -4,15 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from boxless.core.params import DetectParams, SceneParams
 from boxless.core.records import Bools, Radiometry
 from boxless.data.tables import IMAGES, TAGS, read_table
-
-P = TypeVar("P", bound=DetectParams | SceneParams, covariant=True)
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Project(Generic[P]):
+class Project[P: DetectParams | SceneParams]:
     root: Path
     params: P
     checkpoints: Path | None = None  # this step's own folder, keyed by its inputs; None keeps none

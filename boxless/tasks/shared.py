@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+lazy import fsspec
+
 from boxless.core.files import atomic
 
 VARIABLE = "BOXLESS_SHARED"  # how a worker tells its steps
@@ -28,8 +30,6 @@ class Shared:
 
     @cached_property
     def _files(self) -> Any:
-        import fsspec
-
         protocol = self.url.partition("://")[0] if "://" in self.url else "file"
         return fsspec.filesystem(protocol, use_listings_cache=False, **self.options)
 

@@ -16,6 +16,8 @@ from boxless.core.params import Params
 from boxless.tasks.fingerprint import fingerprint
 from boxless.tasks.graph import DATA, WATCHED, WEIGHT_FOLDERS
 from boxless.tasks.nodes import Node
+lazy from boxless.data.datasets import dataset_files
+lazy from boxless.data.sources import sidecars
 
 # The links under WATCHED, and the parameter that each follows.
 PLACES = {name: f"data.{name}" for name in ("boxes", "anchors", "proposals")} | WEIGHT_FOLDERS
@@ -82,8 +84,6 @@ def watch_extras(root: Path, params: Params) -> None:
 
 def _link_elsewhere(root: Path, files: list[Path]) -> None:
     if files:
-        from boxless.data.sources import sidecars
-
         files = [*files, *(sidecar for file in files for sidecar in sidecars(file))]  # a GIS adds them later
     paths = [str(file.relative_to(root) if file.is_relative_to(root) else file) for file in files]
     link_files(root / ELSEWHERE, {fingerprint(path): _from_watched(path, 3) for path in paths})
@@ -107,8 +107,6 @@ def watch_dataset(root: Path, params: Params) -> None:
 
 
 def _dataset_files(source: Path) -> list[Path]:
-    from boxless.data.datasets import dataset_files
-
     return [file for file in dataset_files(source)[1] if file.is_file()]
 
 

@@ -24,7 +24,7 @@ class View:
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
 
-    def moved(self, pixels: Pixels, move: Callable[[Floats], Floats]) -> "View":
+    def moved(self, pixels: Pixels, move: Callable[[Floats], Floats]) -> View:
         return View(np.ascontiguousarray(pixels), {name: move(boxes) for name, boxes in self.boxes.items()})
 
 

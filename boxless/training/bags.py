@@ -36,7 +36,7 @@ class Bag:
     def size(self) -> Size:
         return self.inputs.shape[1], self.inputs.shape[0]
 
-    def scale_boxes(self, factors: Floats, origin: Floats | None = None) -> "Bag":
+    def scale_boxes(self, factors: Floats, origin: Floats | None = None) -> Bag:
         shift = 0 if origin is None else np.tile(origin, 2)
         labels = replace(self.labels, boxes=self.labels.boxes * factors + shift)
         return replace(self, proposals=self.proposals * factors + shift, labels=labels)

@@ -77,7 +77,7 @@ def _bag_terms(detector: Detector, bags: Sequence[Bag], maps: list[Maps]) -> tup
     if len(bags) > 1:
         columns = (column.split([len(own) for own in boxes]) for column in outputs)
         parts = [BoxOutputs(*part) for part in zip(*columns, strict=True)]
-    scored = list(map(Scored, bags, maps, boxes, parts))
+    scored = list(map(Scored, bags, maps, boxes, parts, strict=True))
     if detector.params.model.miner == "seeds":
         return _seed_terms(bags, torch.cat(boxes), outputs), scored
     return _total([_mined_terms(detector, each) for each in scored], 1 / len(bags)), scored

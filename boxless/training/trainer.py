@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -31,7 +30,6 @@ from boxless.training.ranks import is_main_rank, join_ranks, rank, rank_count
 
 __all__ = ["Step", "fit", "is_main_rank", "step_count", "write_log"]
 
-Batch = TypeVar("Batch")
 CHECKPOINT_SECONDS = 60  # unless BOXLESS_CHECKPOINT_SECONDS says otherwise
 CUDA_STEPS_PER_SYNC = 16
 LOADER_THREADS = 4
@@ -44,7 +42,7 @@ def step_count(schedule: Schedule, count: int) -> int:
     return schedule.steps or max(schedule.min_steps, by_epochs)
 
 
-def fit(
+def fit[Batch](
     model: nn.Module,
     load: Callable[[list[int], np.random.Generator], Batch],
     loss: Callable[[Batch, float], Step],
@@ -108,7 +106,7 @@ def fit(
     return log.rows
 
 
-class _Objective(nn.Module, Generic[Batch]):
+class _Objective[Batch](nn.Module):
     """The loss as a module's forward pass, which is what DistributedDataParallel can wrap."""
 
     def __init__(self, model: nn.Module, loss: Callable[[Batch, float], Step]) -> None:
@@ -146,7 +144,7 @@ def _seed_torch(key: list[int], cuda: bool) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def _load_ahead(load: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
+def _load_ahead[Batch](load: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
     with ThreadPoolExecutor(
         LOADER_THREADS, initializer=torch.cuda.set_device, initargs=(torch.cuda.current_device(),)
     ) as pool:
@@ -159,7 +157,9 @@ def _load_ahead(load: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
             yield coming.popleft().result()
 
 
-def _with_estimate(batches: Iterator[Batch], name: str, steps: int, compute: Compute) -> Iterator[Batch]:
+def _with_estimate[Batch](
+    batches: Iterator[Batch], name: str, steps: int, compute: Compute
+) -> Iterator[Batch]:
     for done, batch in enumerate(batches):
         if done == 1:  # the first step pays for warming up
             start = time.monotonic()

@@ -24,7 +24,7 @@ PLACES = {
     "geographic": Frame(200, 100, CRS.from_epsg(4326), Affine(2e-6, 0, 8.5, 0, -1e-6, 47.3)),
     "feet, oblong pixels": Frame(200, 100, CRS.from_epsg(2263), Affine(1, 0, 990_000, 0, -3, 200_000)),
     "northing first": Frame(200, 100, CRS.from_epsg(3035), Affine(1, 0, 4_300_000, 0, -1, 3_200_000)),
-    "rotated": Frame(200, 100, UTM.crs, UTM.transform * Affine.rotation(33)),
+    "rotated": Frame(200, 100, UTM.crs, UTM.transform @ Affine.rotation(33)),
     "south up": Frame(200, 100, UTM.crs, Affine(0.5, 0, 400_000, 0, 0.5, 3_280_000)),
 }
 

@@ -208,13 +208,13 @@ def test_whole_images_get_their_best_classes_across_batches(classifier):
 def test_a_large_geotiff_gives_a_georeferenced_grid(classifier, tmp_path):
     pixels = paint(300, 256, [(128, 0, 300, 128)])  # at half the model's 0.5 m, a cell is 128 px
     pixels[128:, :128] = 0
-    place = north_up(0.25) * rasterio.Affine.rotation(20)
+    place = north_up(0.25) @ rasterio.Affine.rotation(20)
     path = write_geotiff(tmp_path / "a.tif", pixels, place, nodata=0)
     table = classifier.classify(path, out=tmp_path / "grid.tif")
     assert boxes_of(table)[:3].tolist() == [[0, 0, 128, 128], [128, 0, 256, 128], [256, 0, 300, 128]]
     with rasterio.open(tmp_path / "grid.tif") as grid:
         assert grid.read(1).tolist() == [[1, 2, 2], [0, 1, 1]]
-        assert grid.index(*(place * (200, 130))) == (1, 1)
+        assert grid.index(*(place @ (200, 130))) == (1, 1)
         assert (grid.crs.to_epsg(), grid.nodata, grid.tags()["CLASS_2"]) == (32617, 0, "red")
     classifier.classify(path, out=tmp_path / "grid.gpkg")
     assert pyogrio.read_info(tmp_path / "grid.gpkg")["features"] == 5

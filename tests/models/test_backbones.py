@@ -36,7 +36,7 @@ def test_maps_have_the_stated_shape_and_only_tuned_blocks_train(name, dilated, s
     learns = [value.grad is not None for value in tuned.parameters()]
     assert learns == sorted(learns)
     assert 0 < sum(learns) < len(learns)
-    assert all(map(torch.equal, before, tuned.buffers()))
+    assert all(map(torch.equal, before, tuned.buffers(), strict=True))
     assert all(value.requires_grad for value in whole.parameters())
 
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from PIL import Image
+lazy import rasterio
 
 from boxless.core.records import Bools, Pixels
 from boxless.data.demo.ground import SHADOW, Ground, draw_ground, paint
@@ -91,8 +92,6 @@ def _tagged_tile(rng: Generator, size: int, index: int) -> tuple[Pixels, list[Pl
 
 
 def _write_geotiff(pixels: Pixels, path: Path, x: int, y: int) -> None:
-    import rasterio
-
     height, width, _ = pixels.shape
     transform = rasterio.Affine(GSD, 0, WEST + x * GSD, 0, -GSD, NORTH - y * GSD)
     layout = {"driver": "GTiff", "tiled": True, "compress": "deflate", "predictor": 2, "photometric": "rgb"}

@@ -65,7 +65,7 @@ def _as_list(text: str) -> list[str] | None:
         return None
     try:
         return [str(item) for item in ast.literal_eval(re.sub(r"'\s+'", "', '", text))]  # NumPy omits commas
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return re.split("[;,]", text[1:-1])
 
 

@@ -87,6 +87,6 @@ def _parse(path: Path, top: str) -> Element:
 def _size(root: Element, *fields: str) -> Size | None:
     try:
         width, height = (int(float(root.findtext(field) or "")) for field in fields)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return width, height
