@@ -12,6 +12,7 @@ from boxless.core.errors import BoxlessError
 from boxless.core.records import Floats, Pixels
 from boxless.models.backbones import IMAGENET
 from boxless.models.device import Compute
+from boxless.models.weights import limit_hub_wait
 
 MEAN, DEVIATION = (np.array(IMAGENET[name], np.float32) for name in ("mean", "std"))
 
@@ -20,6 +21,7 @@ class Segmenter:
     def __init__(self, name: str, side: int, compute: Compute) -> None:
         logging.set_verbosity_error()  # the checkpoints also hold video parts, which go unused
         logging.disable_progress_bar()
+        limit_hub_wait()
         try:
             config: Any = Sam2Config.from_pretrained(name)
             config.prompt_encoder_config.image_size = side

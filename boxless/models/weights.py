@@ -3,13 +3,19 @@
 from pathlib import Path
 
 lazy import timm
-lazy from huggingface_hub import hf_hub_download
+lazy from huggingface_hub import constants, hf_hub_download
 
 from boxless.core.errors import BoxlessError
 from boxless.core.files import file_digest
 from boxless.core.params.backbone import BackboneParams
 
 FILE_NAME = "model.safetensors"
+LONGEST_WAIT = 24 * 3600  # seconds
+
+
+def limit_hub_wait() -> None:
+    """Some mirrors have HF_HUB_ETAG_TIMEOUT set to decades, which overflows as the client connects."""
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
 
 
 def weights_file(params: BackboneParams) -> Path | None:
@@ -22,6 +28,7 @@ def weights_file(params: BackboneParams) -> Path | None:
             raise BoxlessError(f"backbone.weights: {path} does not exist; name a folder with {FILE_NAME}")
         return path
 
+    limit_hub_wait()
     try:
         repository = timm.get_pretrained_cfg(params.name).hf_hub_id  # type: ignore[union-attr]
         return Path(hf_hub_download(str(repository), FILE_NAME))
